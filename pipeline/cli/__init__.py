@@ -1,0 +1,35 @@
+"""The `sdestudy` command. Each subcommand is a thin call into the Python API."""
+
+import sys
+
+import typer
+
+from ...models.errors import ModelError
+from ...storage.errors import DataError, StoreError
+from ..errors import StudyError
+from . import fitting, studies, verdicts
+from .console import err
+
+BAD_INPUT = 2
+
+
+def build() -> typer.Typer:
+    app = typer.Typer(
+        help="Monte Carlo replication studies of estimators for stochastic differential equations.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+    )
+    for module in (verdicts, studies, fitting):
+        module.register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run one command, and exit with its status."""
+    try:
+        build()(arguments, prog_name="sdestudy")
+    except (ModelError, StudyError, StoreError, DataError) as error:
+        err.print(f"Error: {error}", soft_wrap=True)
+        sys.exit(BAD_INPUT)
