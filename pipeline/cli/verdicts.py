@@ -1,7 +1,118 @@
-"""The commands that judge a store: summary, check and report."""
+"""The commands that read a store's results: summary, check and report."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from .console import err, out
+
+if TYPE_CHECKING:
+    from ..verdicts.analysis import Analysis
+
+CHECK_FAILED = 1
+INCOMPLETE = 3
+
+
+class Format(StrEnum):
+    table = "table"
+    csv = "csv"
+    json = "json"
+    markdown = "markdown"
+    latex = "latex"
+
+
+class Contents(StrEnum):
+    summary = "summary"
+    comparison = "comparison"
+    rates = "rates"
+    failures = "failures"
+
+
+Store = Annotated[str, typer.Argument(metavar="STORE", help="The store that `run` wrote.")]
+FormatOption = Annotated[Format, typer.Option("--format", help="csv and json keep every digit.")]
+Level = Annotated[float, typer.Option(help="The level of the intervals whose coverage counts.")]
+Tolerance = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CHECK=SIZE", help="Replace a default, as in variance=0.05. Repeatable."),
+]
+
 
 def register(app: typer.Typer) -> None:
-    """Add this module's commands to the program."""
+    for command in (summary, check):
+        app.command()(command)
+
+
+def summary(
+    store: Store,
+    format: FormatOption = Format.table,
+    table: Annotated[
+        Contents, typer.Option(help="Each estimator, each pair of them, slopes or failed fits.")
+    ] = Contents.summary,
+    measures: Annotated[
+        str, typer.Option(metavar="A,B", help="The columns to show, or 'all'.")
+    ] = "",
+    level: Level = 0.95,
+) -> None:
+    """Print bias, spread and coverage with their Monte Carlo errors."""
+    from ..verdicts.page import Line, Page
+    from ..verdicts.tables import format_table, layout
+
+    analysis = _analyse(store, level)
+    rows, names = getattr(analysis, table.value), measures.replace(",", " ").split()
+    if format is not Format.table:
+        typer.echo(format_table(rows, format.value, names))
+        _warn_if_partial(analysis)
+        return
+    page = Page()
+    if len(rows):
+        laid_out = layout(rows, names, narrow=True)
+        page.add(laid_out)
+        page.add(Line(laid_out.note))
+    else:
+        page.add(Line(analysis.partial_notice), Line(EMPTY[table]))
+    out.print(page)
+
+
+EMPTY = {
+    Contents.summary: "No estimator reports a parameter.",
+    Contents.comparison: "No two estimators share a parameter.",
+    Contents.rates: "No rate can be fitted: that takes results at two values of a design quantity.",
+    Contents.failures: "No fit failed.",
+}
+
+
+def check(
+    store: Store,
+    format: FormatOption = Format.table,
+    tolerance: Tolerance = None,
+    level: Level = 0.95,
+    every: Annotated[bool, typer.Option("--all", help="List every check.")] = False,
+) -> None:
+    """Test the results against the limit theory. The exit status is 1 if a check fails."""
+    from ..verdicts.checks import FAILS
+    from ..verdicts.tables import format_table
+
+    analysis = _analyse(store, level, tolerance)
+    checks = analysis.checks
+    if format is Format.table:
+        out.print(checks.explain(None) if every else checks.explain())
+    else:
+        typer.echo(format_table(checks, format.value))
+        _warn_if_partial(analysis)
+    if checks.overall == FAILS:
+        raise typer.Exit(CHECK_FAILED)
+    if analysis.pending:
+        raise typer.Exit(INCOMPLETE)
+
+
+def _analyse(store: str, level: float, tolerances: list[str] | None = None) -> "Analysis":
+    from ..verdicts.analysis import Analysis
+    from ..verdicts.tolerances import Tolerances
+
+    return Analysis(store, level=level, tolerances=Tolerances.parse(tolerances or []))
+
+
+def _warn_if_partial(analysis: "Analysis") -> None:
+    if analysis.pending:
+        err.print(analysis.partial_notice)

@@ -1,0 +1,1 @@
+"""From stored estimates to performance measures and verdicts, for any family and estimator."""

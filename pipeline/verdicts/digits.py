@@ -1,0 +1,65 @@
+"""Numbers as text, with no more digits than the Monte Carlo error supports."""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+MISSING = "–"
+
+
+def with_error(value: float, error: float) -> str:
+    """The concise notation: 0.0118(4) is 0.0118 with a standard error of 0.0004."""
+    if not (math.isfinite(value) and _resolvable(value, error)):
+        return significant(value)
+    size = math.floor(math.log10(max(abs(value), error)))
+    exponent = size if size < -4 or size > 5 else 0
+    value, error = value / 10.0**exponent, error / 10.0**exponent
+    decimals = _decimals(error)
+    digits = round(error * 10**decimals) if error < 1 or not decimals else f"{error:.{decimals}f}"
+    return f"{_fixed(value, decimals)}({digits})" + (f"e{exponent}" if exponent else "")
+
+
+def interval(value: float, low: float, high: float) -> tuple[str, str]:
+    """A value and its interval, all to the same decimal place."""
+    error = (high - low) / 4
+    if not (math.isfinite(value) and _resolvable(value, error)):
+        return significant(value), MISSING
+    decimals = _decimals(error)
+    if abs(value) > 1e5 or error > 1e5:
+        return significant(value), f"{significant(low)} to {significant(high)}"
+    decimals = min(decimals, 6)
+    return _fixed(value, decimals), f"{_fixed(low, decimals)} to {_fixed(high, decimals)}"
+
+
+def significant(value: float, digits: int = 4) -> str:
+    if math.isnan(value):
+        return MISSING
+    mantissa, _, exponent = f"{value + 0.0:.{digits}g}".partition("e")
+    return f"{mantissa}e{int(exponent)}" if exponent else mantissa
+
+
+def constant(value: float) -> str:
+    """A theoretical value, as the small fraction that it is if it is one."""
+    if not math.isfinite(value):
+        return significant(value)
+    fraction = Fraction(value).limit_denominator(16)
+    return str(fraction) if math.isclose(fraction, value, rel_tol=1e-9) else significant(value)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _resolvable(value: float, error: float) -> bool:
+    """Whether the error is more than the rounding in a constant."""
+    return 1e-7 * abs(value) < error < math.inf
+
+
+def _decimals(error: float) -> int:
+    """One digit of the error, or two if the first is a 1."""
+    return max(0, -math.floor(math.log10(error / 1.95)))
+
+
+def _fixed(value: float, decimals: int) -> str:
+    return f"{round(value, decimals) + 0.0:.{decimals}f}"

@@ -1,0 +1,149 @@
+"""The short result that ends a run: variance factors, coverage, verdicts and what to type next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Callable
+
+import numpy as np
+import pandas as pd
+
+from . import findings
+from .analysis import Analysis, Source, analyse
+from .checks import FAILS, UNDECIDED
+from .digits import MISSING, constant, counted, significant
+from .markup import Table
+from .page import Line, Page
+from .tables import measured
+
+# Beyond this many rows, a table gives ranges over the points instead of each point.
+MOST_ROWS = 8
+MOST_FAILURES = 3
+
+
+def headline(store: Source) -> Page:
+    """The main results. They display in a notebook, on a Rich console and through `print`."""
+    analysis = analyse(store)
+    page = Page()
+    page.add(
+        Line(analysis.title, "bold"),
+        Line(extent(analysis)),
+        Line(analysis.partial_notice, UNDECIDED),
+        Line(failed_fits(analysis), FAILS),
+    )
+    if analysis.summary["ok"].any():
+        factors = factor_table(analysis)
+        for heading, table in filter(None, (factors or variances(analysis), coverage(analysis))):
+            page.add(Line(heading, "bold"), table)
+    if analysis.pending < analysis.planned:
+        page.add(*_verdicts(analysis.checks))
+    if analysis.store:
+        path = shlex.quote(analysis.store)
+        commands = [f"sdestudy {command} {path}" for command in ("summary", "check", "report")]
+        page.add(Line("Next", "bold"), *(Line(text, indent=2, wrap=False) for text in commands))
+    return page
+
+
+def extent(analysis: Analysis) -> str:
+    design = analysis.design
+    replications = counted(analysis.results.sizes["replication"], "replication")
+    if len(design.table) == 1:
+        return f"{replications} at {design.full_label(design.table.index[0])}"
+    return f"{replications} at each of {len(design.table):,} points, over {design.swept_names()}"
+
+
+def failed_fits(analysis: Analysis) -> str:
+    """Empty if no fit failed."""
+    counts = analysis.failures.groupby("cause")["count"].sum().sort_values(ascending=False)
+    if not len(counts):
+        return ""
+    causes = ", ".join(f"{count:,} {cause}" for cause, count in counts.items())
+    finished = analysis.planned - analysis.pending
+    return f"{counts.sum():,} of {finished:,} fits failed ({causes}). The measures leave them out."
+
+
+def nearest_limit(analysis: Analysis) -> int:
+    """The point where the theory should fit best, among those that are furthest along."""
+    by_point = analysis.summary.groupby("point").agg(ok=("ok", "max"), sd=("limit_sd", "mean"))
+    by_point["behind"] = by_point["ok"] < by_point["ok"].max() / 2
+    by_point["regime"] = analysis.design.regime
+    return by_point.sort_values(["behind", "regime", "sd"], kind="stable").index.tolist()[0]
+
+
+def factor_table(analysis: Analysis) -> tuple[str, Table] | None:
+    """Each named variance factor, and its paired ratio to the first estimator's."""
+    point, design = nearest_limit(analysis), analysis.design
+    claims = analysis.checks.loc[analysis.checks["point"].eq(point).fillna(False)]
+    factors = claims.loc[claims["check"] == "factor"]
+    if not len(factors):
+        return None
+    rows = []
+    for parameter, own in factors.groupby("parameter", sort=False):
+        ratios = claims.loc[
+            (claims["check"] == "ratio")
+            & (claims["parameter"] == parameter)
+            & (claims["reference"] == own["estimator"].iloc[0])
+            & claims["estimator"].isin(own["estimator"])
+        ]
+        for claim in pd.concat([own, ratios]).to_dict("records"):
+            name = " / ".join(filter(None, (claim["estimator"], claim["reference"])))
+            cells = [*measured(claim), constant(claim["target"]), claim["verdict"]]
+            rows.append([parameter, name, *cells])
+    header = ["", "", "Measured", "95% interval", "Theory", ""]
+    heading = "Variance factors"
+    if factors["parameter"].nunique() == 1:
+        heading += f" of {rows[0][0]}"
+        header, rows = header[1:], [row[1:] for row in rows]
+    if len(design.table) > 1:
+        heading += f" at {design.label(point)} ({design.regime_label(point)})"
+    return heading, Table(header, rows, labels=len(header) - 4, prose={""})
+
+
+def coverage(analysis: Analysis) -> tuple[str, Table] | None:
+    heading = f"Coverage of {100 * analysis.level:g}% intervals, in %"
+    return _by_parameter(analysis, heading, "coverage", 100, lambda value: f"{value:.1f}")
+
+
+def variances(analysis: Analysis) -> tuple[str, Table] | None:
+    def shown(value: float) -> str:
+        return f"{value:.2f}" if value < 1000 else significant(value, 2)
+
+    return _by_parameter(analysis, "Variance over its limit", "variance_over_limit", 1, shown)
+
+
+def _by_parameter(
+    analysis: Analysis, heading: str, measure: str, scale: int, shown: Callable[[float], str]
+) -> tuple[str, Table] | None:
+    rows = analysis.summary.loc[analysis.summary[measure].notna()]
+    if not len(rows):
+        return None
+    points, design = rows["point"].nunique(), analysis.design
+    ranges = points > 1 and points * rows["estimator"].nunique() > MOST_ROWS
+    keys = ["estimator"] if ranges or len(design.table) == 1 else ["point", "estimator"]
+    parameters = [name for name in analysis.parameters if (rows["parameter"] == name).any()]
+
+    def cell(values: pd.Series) -> str:
+        ends = dict.fromkeys(map(shown, (scale * values.min(), scale * values.max())))
+        return "–".join(ends) if len(values) else MISSING
+
+    table = []
+    for _, group in rows.groupby(keys, sort=False):
+        first = group.iloc[0]
+        labels = [design.label(first["point"]), first["estimator"]][-len(keys) :]
+        table.append(
+            labels + [cell(group.loc[group["parameter"] == p, measure]) for p in parameters]
+        )
+    error = significant(scale * float(np.median(rows[f"{measure}_mcse"])), 1)
+    heading += f", range over {points:,} points" * ranges + f" (Monte Carlo error {error})"
+    return heading, Table([""] * len(keys) + parameters, table, labels=len(keys))
+
+
+def _verdicts(checks: pd.DataFrame) -> list[Line]:
+    lines = [Line(findings.tally(checks), "bold")]
+    kinds = {kind: findings.overall(claims) for kind, claims in findings.kinds(checks).items()}
+    for verdict in findings.VERDICTS:
+        if names := [kind for kind, overall in kinds.items() if overall == verdict]:
+            lines.append(Line(f"{verdict.capitalize()}: {', '.join(names)}", verdict, indent=2))
+    for claim in findings.worst_failures(checks, MOST_FAILURES, distinct=True):
+        lines.append(Line(findings.sentence(claim), indent=2, bullet=True))
+    return [*lines, Line(findings.undecided_advice(checks), indent=2)]

@@ -1,0 +1,173 @@
+"""Performance measures with Monte Carlo errors, after Morris, White and Crowther (2019).
+
+The errors of variances, ratios and moments come from the delta method with the sample's own higher
+moments, so they stay right when the estimates are not normal.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from .intervals import logarithmic, proportion_error, wilson
+from .points import Design
+from .reduction import QUANTILE_BINS, Sums, status_names
+
+CELL = ["point", "estimator", "parameter"]
+
+
+def cell_values(results: xr.Dataset, name: str) -> np.ndarray:
+    """A variable of the dataset, spread over (point, estimator, parameter)."""
+    return results[name].broadcast_like(results["limit_variance"]).transpose(*CELL).to_numpy()
+
+
+def with_design(table: pd.DataFrame, design: Design) -> pd.DataFrame:
+    """Put each point's design values after the `point` column."""
+    return design.table.reset_index().merge(table, on="point")
+
+
+def performance(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFrame:
+    """One row for each point, estimator and parameter that the estimator reports."""
+    own = {name: np.einsum("peeq->peq", sums[name]).copy() for name in ("count", "mean", "squares")}
+    # Rounding in the mean must not give a constant estimate a bias or a spread.
+    constant = sums["least"] == sums["most"]
+    own["mean"][constant], own["squares"][constant] = sums["least"][constant], 0
+    count = own["count"]
+    pending = np.broadcast_to(sums["statuses"][:, :, :1], count.shape)
+    finished = sums["statuses"][:, :, 1:].sum(-1, keepdims=True)
+    columns = {
+        "truth": cell_values(results, "truth"),
+        "ok": count.astype(int),
+        "failed": finished - count.astype(int),
+        "pending": pending,
+    }
+    with np.errstate(all="ignore"):
+        moments = np.moveaxis(sums["powers"] / sums["powers"][..., :1], -1, 0)
+        moments = np.where(own["squares"] > 0, moments, np.nan)
+        columns |= _errors(own, moments, columns["truth"])
+        columns |= _standard_errors(sums, columns)
+        columns |= _intervals(sums)
+        columns |= _against_limit(results, columns)
+        columns |= _shape(sums, moments, count)
+    columns |= {"minimum": sums["least"], "maximum": sums["most"]}
+    index = pd.MultiIndex.from_product([results[dim].to_numpy() for dim in CELL], names=CELL)
+    table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index=index)
+    return with_design(table.loc[cell_values(results, "reported").ravel()].reset_index(), design)
+
+
+def failure_counts(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFrame:
+    """One row for each point, estimator and cause of failure that occurred."""
+    names = status_names(results)
+    counts = {name: sums["statuses"][..., code] for code, name in names.items() if code}
+    usable = np.einsum("peeq->peq", sums["count"])
+    fewest = usable.min(-1, where=cell_values(results, "reported"), initial=np.inf)
+    counts["not-finite"] = np.maximum(counts.pop("ok") - fewest, 0).astype(int)
+    finished = sums["statuses"][..., 1:].sum(-1)
+    points, estimators = results["point"].to_numpy(), results["estimator"].to_numpy()
+    rows = [
+        (points[point], str(estimators[which]), cause, count[point, which], finished[point, which])
+        for point, which in np.ndindex(finished.shape)
+        for cause, count in counts.items()
+        if count[point, which]
+    ]
+    table = pd.DataFrame(rows, columns=["point", "estimator", "cause", "count", "finished"])
+    return with_design(table.astype({"point": int, "count": int, "finished": int}), design)
+
+
+def _errors(own: Sums, moments: np.ndarray, truth: np.ndarray) -> Sums:
+    n = np.where(own["count"] > 0, own["count"], np.nan)
+    mean = np.where(n > 0, own["mean"], np.nan)
+    bias, spread = mean - truth, own["squares"] / n
+    sd = np.sqrt(own["squares"] / (n - 1))
+    rmse = np.sqrt(spread + bias**2)
+    squared_error_variance = (
+        spread**2 * (moments[4] - 1) + 4 * bias * spread**1.5 * moments[3] + 4 * bias**2 * spread
+    )
+    return {
+        "mean": mean,
+        "mean_mcse": sd / np.sqrt(n),
+        "bias": bias,
+        "bias_mcse": sd / np.sqrt(n),
+        "sd": sd,
+        "sd_mcse": sd / 2 * np.sqrt((moments[4] - (n - 3) / (n - 1)) / n),
+        "rmse": rmse,
+        "rmse_mcse": _root(squared_error_variance / (n - 1)) / (2 * rmse),
+    }
+
+
+def _standard_errors(sums: Sums, known: Sums) -> Sums:
+    n = sums["errors"]
+    variance = sums["variance"] / n
+    model_se = np.sqrt(variance)
+    relative_variance = (sums["variance_squared"] / n / variance**2 - 1) / (n - 1)
+    # A standard error that grows with the estimate's own error makes their ratio steadier.
+    covariance = (sums["variance_z2"] / variance - sums["errors_z2"]) / (n * known["ok"])
+    ratio = model_se / known["sd"]
+    sd_variance = (known["sd_mcse"] / known["sd"]) ** 2
+    ratio_error = ratio * _root(relative_variance / 4 + sd_variance - covariance / 2)
+    return {
+        "model_se": model_se,
+        "model_se_mcse": model_se * _root(relative_variance) / 2,
+        "se_over_sd": ratio,
+        "se_over_sd_mcse": ratio_error,
+    }
+
+
+def _intervals(sums: Sums) -> Sums:
+    n = sums["intervals"]
+    columns = {"intervals": n}
+    for name, hits in (
+        ("coverage", sums["covers_truth"]),
+        ("bias_eliminated_coverage", sums["covers_mean"]),
+        ("power", n - sums["covers_zero"]),
+    ):
+        share = hits / n
+        columns |= {name: share, f"{name}_mcse": proportion_error(share, n)}
+        columns[f"{name}_low"], columns[f"{name}_high"] = wilson(share, n)
+    width = sums["width"] / n
+    error = _root((sums["width_squared"] / n - width**2) / (n - 1))
+    return columns | {"width": width, "width_mcse": error}
+
+
+def _against_limit(results: xr.Dataset, known: Sums) -> Sums:
+    limit, factor = cell_values(results, "limit_variance"), cell_values(results, "limit_factor")
+    limit_error = np.nan_to_num(cell_values(results, "limit_relative_error"))
+    ratio = known["sd"] ** 2 / limit
+    error = ratio * np.hypot(2 * known["sd_mcse"] / known["sd"], limit_error)
+    low, high = logarithmic(ratio, error)
+    return {
+        "limit_sd": np.sqrt(limit),
+        "limit_relative_error": np.where(np.isnan(limit), np.nan, limit_error),
+        "variance_over_limit": ratio,
+        "variance_over_limit_mcse": error,
+        "limit_factor": factor,
+        "factor": factor * ratio,
+        "factor_mcse": factor * error,
+        "factor_low": factor * low,
+        "factor_high": factor * high,
+    }
+
+
+def _shape(sums: Sums, m: np.ndarray, n: np.ndarray) -> Sums:
+    """Skewness, excess kurtosis, and the Kolmogorov distance from the best-fitting normal law."""
+    skew, kurt = m[3], m[4]
+    skew_variance = m[6] - 3 * skew * m[5] - 6 * kurt + 9 + skew**2 * (9 * kurt + 35) / 4
+    kurt_variance = (
+        m[8] - 4 * kurt * m[6] - 8 * skew * m[5] + 4 * kurt**3 - kurt**2 + 16 * skew**2 * (kurt + 1)
+    )
+    below = np.cumsum(sums["quantiles"], -1) / sums["quantiles"].sum(-1, keepdims=True)
+    distance = np.abs(below - np.arange(1, QUANTILE_BINS + 1) / QUANTILE_BINS).max(-1)
+    # Sample moments of order 6 and 8 run low, so the errors under normality serve as floors.
+    return {
+        "skewness": skew,
+        "skewness_mcse": np.sqrt(np.maximum(skew_variance, 6) / n),
+        "excess_kurtosis": kurt - 3,
+        "excess_kurtosis_mcse": np.sqrt(np.maximum(kurt_variance, 24) / n),
+        "normal_distance": np.where(np.isnan(kurt), np.nan, distance),
+    }
+
+
+def _root(variance: np.ndarray) -> np.ndarray:
+    """The root of a variance that rounding may have left just below zero."""
+    return np.sqrt(np.maximum(variance, 0))

@@ -1,0 +1,73 @@
+"""The design of a results dataset: its points, what varies between them, and their labels."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+TRUTH_PREFIX = "true_"
+
+
+@dataclass(frozen=True)
+class Design:
+    table: pd.DataFrame
+    """One row a point: its design values, then each swept true value as `true_NAME`."""
+    swept: list[str]
+    """The columns of `table` that the study varies."""
+    regime: pd.Series
+    """The quantity that the limit theory needs to be small. Its name is its label."""
+
+    def label(self, point: int, names: list[str] | None = None) -> str:
+        """The values that tell this point from the others, such as "N = 100, n = 1000"."""
+        names = self.swept if names is None else names
+        return ", ".join(f"{shown_name(n)} = {plain(self.table.at[point, n])}" for n in names)
+
+    def full_label(self, point: int) -> str:
+        """Every design value that is not zero, which switches an option off, and the regime."""
+        names = [name for name in self.table if self.table.at[point, name] != 0]
+        return f"{self.label(point, names)} ({self.regime_label(point)})"
+
+    def regime_label(self, point: int) -> str:
+        return f"{self.regime.name} = {self.regime[point]:.3g}"
+
+    def swept_names(self) -> str:
+        *others, last = map(shown_name, self.swept or ["nothing"])
+        return f"{', '.join(others)} and {last}" if others else last
+
+
+def design_of(results: xr.Dataset) -> Design:
+    index = pd.Index(results["point"].to_numpy(), name="point")
+    names = json.loads(results.attrs["design_names"])
+    table = pd.DataFrame({name: results[name].to_numpy() for name in names}, index=index)
+    truth = results["truth"].transpose("point", "parameter").to_pandas()
+    for name in truth:
+        if name not in names and truth[name].nunique() > 1:
+            table[f"{TRUTH_PREFIX}{name}"] = truth[name].to_numpy()
+    varying = [name for name in table if table[name].nunique(dropna=False) > 1]
+    # A value that the run chose by itself follows the sweep. It is not one of the sweep's axes.
+    stated = _stated(json.loads(results.attrs["study"]))
+    swept = [name for name in varying if name in stated or name not in names]
+    if table.duplicated(swept).any() if swept else len(table) > 1:
+        swept = varying
+    regime = results["regime"]
+    label = regime.attrs.get("long_name", "regime")
+    return Design(table, swept, pd.Series(regime.to_numpy(), index=index, name=label))
+
+
+def shown_name(column: str) -> str:
+    return column.removeprefix(TRUTH_PREFIX)
+
+
+def plain(value: Any) -> str:
+    """A design value as its author would have typed it."""
+    number = float(value)
+    return str(int(number)) if number.is_integer() and abs(number) < 1e9 else f"{number:.6g}"
+
+
+def _stated(study: dict[str, Any]) -> set[str]:
+    tables = [study.get("design") or {}, *(study.get("points") or [])]
+    return {name for table in tables for name, value in table.items() if value is not None}

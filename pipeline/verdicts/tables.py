@@ -1,0 +1,230 @@
+"""Lay out a table of measures or checks for people, and write it in each format."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, Literal, get_args
+
+import pandas as pd
+
+from ..errors import StudyError
+from .digits import MISSING, constant, counted, interval, significant, with_error
+from .markup import Table
+from .points import plain, shown_name
+
+Format = Literal["table", "csv", "json", "markdown", "latex", "html"]
+Row = Mapping[Hashable, Any]
+
+HEADERS = {
+    "sd": "SD",
+    "rmse": "RMSE",
+    "model_se": "Model SE",
+    "se_over_sd": "SE/SD",
+    "coverage": "Coverage %",
+    "bias_eliminated_coverage": "Bias-elim. coverage %",
+    "power": "Power %",
+    "limit_sd": "Limit SD",
+    "variance_over_limit": "Var/limit",
+    "precision_gain": "Precision gain %",
+    "ok": "Used",
+}
+SHARES = {name for name, header in HEADERS.items() if header.endswith("%")}
+CONSTANTS = {"limit_factor", "limit_ratio", "limit_slope"}
+COUNTS = {"ok", "failed", "pending", "intervals", "pairs", "count", "finished", "replications"}
+LABELS = ["variable", "held", "estimator", "reference", "parameter", "cause"]
+
+# A table is known by the first of these columns that it has.
+DEFAULT_MEASURES = {
+    "bias": ["truth", "bias", "sd", "rmse", "se_over_sd", "coverage", "variance_over_limit"],
+    "variance_ratio": ["variance_ratio", "limit_ratio", "correlation", "mean_difference"],
+    "slope": ["slope", "limit_slope"],
+    "count": ["count", "finished"],
+}
+ERROR_NOTE = "Brackets give Monte Carlo standard errors: 1.23(4) is 1.23 ± 0.04."
+
+
+def format_table(
+    table: pd.DataFrame, format: Format = "markdown", measures: Sequence[str] | None = None
+) -> str:
+    """Write what `summary`, `compare`, `rates`, `failures` or `check` gave, or rows of it.
+
+    "csv" and "json" keep every digit. The other formats round to the Monte Carlo error, and show
+    the main measures unless `measures` names others (or is `["all"]`). "latex" needs booktabs.
+    """
+    if format not in get_args(Format):
+        raise StudyError(f"There is no format {format!r}. Choose {', '.join(get_args(Format))}.")
+    if format in ("csv", "json"):
+        if measures:
+            chosen = {*_chosen(table, measures), "point", *_design(table), *LABELS, *COUNTS}
+            table = table.loc[:, [name for name in table if _measure_of(str(name)) in chosen]]
+        return _csv(table) if format == "csv" else _json(table)
+    if format != "table":
+        return getattr(layout(table, measures), format)()
+    laid_out = layout(table, measures, narrow=True)
+    return f"{laid_out.text(indent=2).plain}\n\n{laid_out.note}".rstrip()
+
+
+def layout(
+    table: pd.DataFrame, measures: Sequence[str] | None = None, narrow: bool = False
+) -> Table:
+    """`narrow` moves all but the last label from columns into headings, for a terminal."""
+    if "verdict" in table:
+        return _checks(table)
+    design = _design(table)
+    varying = [name for name in design if table[name].nunique() > 1]
+    labels = [name for name in LABELS if name in table and (table.empty or any(table[name]))]
+    shown = _chosen(table, measures)
+    if not measures:
+        shown = [n for n in shown if table[n].notna().any() and not (narrow and n == "rmse")]
+    notes = [table.attrs.get("partial", "")]
+    if len(table) and (fixed := [name for name in design if name not in varying]):
+        notes.append(_values(table.iloc[0].to_dict(), fixed) + ".")
+    for used in {"ok", "pairs"} & set(table) - set(shown):
+        lost = ["failed"] if "failed" in table and table["failed"].any() else []
+        if table[used].nunique() == 1 and not lost:
+            notes.append(f"Each row rests on {counted(int(table[used].iloc[0]), 'replication')}.")
+        else:
+            shown = [*shown, used, *(name for name in lost if name not in shown)]
+    if "coverage" in shown and {"intervals", "ok"} <= set(table):
+        some = (table["intervals"] > 0) & (table["intervals"] < table["ok"])
+        shown = list(dict.fromkeys([*shown, "intervals"])) if some.any() else shown
+    if "coverage" in shown and "level" in table.attrs:
+        notes.append(f"Coverage is of {100 * table.attrs['level']:g}% intervals.")
+    notes += [ERROR_NOTE] if any(f"{name}_mcse" in table for name in shown) else []
+
+    rows, sections = table.to_dict("records"), {}
+    if narrow:
+        headings = [_heading(row, varying, labels[:-1]) for row in rows]
+        sections = {n: text for n, text in enumerate(headings) if not n or text != headings[n - 1]}
+        varying, labels = [], labels[-1:]
+    return Table(
+        [*map(shown_name, varying), *map(_header, labels + shown)],
+        [
+            [plain(row[name]) for name in varying]
+            + [str(row[name]) for name in labels]
+            + [_cell(row, name) for name in shown]
+            for row in rows
+        ],
+        labels=len(varying) + len(labels),
+        note=" ".join(filter(None, notes)),
+        sections=sections,
+    )
+
+
+def measured(claim: Row) -> tuple[str, str]:
+    """A claim's value and its 95% Monte Carlo interval."""
+    scale, unit = claim_unit(claim["check"])
+    value, span = interval(*(scale * claim[name] for name in ("value", "low", "high")))
+    return (value if value == MISSING else value + unit), span
+
+
+def tolerance(claim: Row) -> str:
+    scale, unit = claim_unit(claim["check"])
+    low, high = (significant(scale * claim[f"tolerance_{end}"]) for end in ("low", "high"))
+    return f"{low}{unit} to {high}{unit}"
+
+
+def claim_unit(check: str) -> tuple[int, str]:
+    return (100, "%") if check in ("coverage", "completion") else (1, "")
+
+
+def subject(claim: Row) -> str:
+    """Whose claim it is, such as "partial / complete, sigma"."""
+    who = " / ".join(filter(None, (claim["estimator"], claim["reference"])))
+    return ", ".join(filter(None, (who, claim["parameter"])))
+
+
+def remark(claim: Row) -> str:
+    """Why a claim fails, or what would decide it."""
+    if math.isfinite(claim["needed"]):
+        return f"needs about {claim['needed']:,.0f} replications"
+    return claim["cause"]
+
+
+def _checks(table: pd.DataFrame) -> Table:
+    header = ["Check", "Where", "Of", "Measured", "Interval", "Tolerance", "Verdict", "Remark"]
+    rows = [
+        [c["check"], c["where"], subject(c), *measured(c), tolerance(c), c["verdict"], remark(c)]
+        for c in table.to_dict("records")
+    ]
+    keep = [n for n in range(len(header)) if not rows or any(row[n] for row in rows)]
+    return Table(
+        [header[n] for n in keep],
+        [[row[n] for n in keep] for row in rows],
+        labels=sum(n < 3 for n in keep),
+        note=table.attrs.get("partial", ""),
+        prose={"Verdict", "Remark"},
+    )
+
+
+def _design(table: pd.DataFrame) -> list[str]:
+    """The design values stand between `point` and `estimator`."""
+    names = [str(name) for name in table]
+    if not {"point", "estimator"} <= set(names):
+        return []
+    return names[names.index("point") + 1 : names.index("estimator")]
+
+
+def _measure_of(column: str) -> str:
+    return column.removesuffix("_mcse").removesuffix("_low").removesuffix("_high")
+
+
+def _chosen(table: pd.DataFrame, measures: Sequence[str] | None) -> list[str]:
+    labels = {"point", "points", *_design(table), *LABELS}
+    known = [n for n in map(str, table) if n not in labels and _measure_of(n) == n]
+    if not measures:
+        default = next((names for key, names in DEFAULT_MEASURES.items() if key in table), known)
+        return [name for name in default if name in table]
+    names = [measures] if isinstance(measures, str) else [n.replace("-", "_") for n in measures]
+    if names == ["all"]:
+        return known
+    if unknown := [name for name in names if name not in known]:
+        raise StudyError(f"There is no measure {unknown[0]!r}. Choose from {', '.join(known)}.")
+    return names
+
+
+def _header(name: str) -> str:
+    return HEADERS.get(name, name.replace("_", " ").capitalize())
+
+
+def _values(row: Row, names: list[str]) -> str:
+    return ", ".join(f"{shown_name(name)} = {plain(row[name])}" for name in names)
+
+
+def _heading(row: Row, design: list[str], labels: list[str]) -> str:
+    joints = {"variable": "In ", "held": " at ", "reference": " against "}
+    words = "".join(joints.get(name, ": ") + row[name] for name in labels if row[name])
+    place = f"Point {row['point']} ({_values(row, design)})" if design else ""
+    return (place + words).removeprefix(": ")
+
+
+def _cell(row: Row, name: str) -> str:
+    value = row[name]
+    if name in COUNTS:
+        return f"{value:,.0f}"
+    if not isinstance(value, float):
+        return str(value)
+    if name in CONSTANTS:
+        return constant(value)
+    scale = 100 if name in SHARES else 1
+    return with_error(scale * value, scale * row.get(f"{name}_mcse", math.nan))
+
+
+def _csv(table: pd.DataFrame) -> str:
+    def as_text(cell: Any) -> Any:
+        """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+        return f"'{cell}" if isinstance(cell, str) and cell.startswith(tuple("=+-@\t\r")) else cell
+
+    labels = {str(n): table[n].map(as_text) for n in table.select_dtypes(exclude=["number", bool])}
+    return table.assign(**labels).to_csv(index=False, lineterminator="\n").rstrip("\n")
+
+
+def _json(table: pd.DataFrame) -> str:
+    """By the standard library, as pandas keeps at most 15 decimals. JSON has no NaN or infinity."""
+    records = [
+        {k: None if isinstance(v, float) and not math.isfinite(v) else v for k, v in row.items()}
+        for row in table.to_dict("records")
+    ]
+    return json.dumps(records, indent=2)
