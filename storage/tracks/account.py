@@ -1,0 +1,50 @@
+"""How the data were understood, in plain words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .columns import Layout
+from .table import Column, count, listing
+from .tracks import Tracks
+
+
+def describe(tracks: Tracks, columns: list[Column], layout: Layout, time: str) -> Iterator[str]:
+    roles = {
+        "track": layout.particle,
+        "time": [layout.time] if layout.time else [],
+        "frame": [layout.frame] if layout.frame else [],
+        "series" if tracks.series else "position": layout.positions,
+        "velocity": layout.velocities,
+    }
+    yield f"Columns: {'; '.join(f'{role} {listing(c)}' for role, c in roles.items() if c)}."
+    if others := [column for column in columns if column not in layout.used and column.name]:
+        yield f"Other columns, not used: {listing(others, 6)}."
+
+    lengths = np.diff(tracks.offsets)
+    sizes = count(len(tracks), "row")
+    if len(lengths) > 1:
+        each = "" if np.ptp(lengths) == 0 else f"{lengths.min():,} to "
+        sizes += f" ({each}{lengths.max():,} each)"
+    unit = f", in {tracks.length_unit}" if tracks.length_unit else ""
+    alone = "" if layout.particle or tracks.series else " No column names a track; see --particle."
+    space = count(tracks.dim, "dimension") + unit
+    yield f"Tracks: {len(lengths):,}, with {sizes} of {space}.{alone}"
+    yield f"Time: from {tracks.times.min():.10g} to {tracks.times.max():.10g}, {time}"
+
+    if tracks.frames is None:
+        return
+    within = np.diff(tracks.track) == 0
+    missing = (np.diff(tracks.frames) - 1) * within
+    frames = f"Frames: {tracks.frames.max() + 1:,}"
+    frames += "" if tracks.synchronous else " in the longest track, each on a grid of its own"
+    if not (gaps := np.flatnonzero(missing)).size:
+        yield f"{frames}, with no gaps."
+        return
+    worst = int(missing.argmax())
+    yield (
+        f"{frames}, with {count(gaps.size, 'gap')} ({count(int(missing.sum()), 'frame')}) in "
+        f"{count(np.unique(tracks.track[gaps]).size, 'track')}. The longest is "
+        f"{count(int(missing[worst]), 'frame')}, after time {tracks.times[worst]:.10g} in track "
+        f"{tracks.labels[tracks.track[worst]]!r}. Nothing is interpolated."
+    )

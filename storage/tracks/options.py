@@ -1,0 +1,95 @@
+"""What the caller needs from the data, and what the user says about them."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+from ..errors import DataError
+
+Duplicates = Literal["refuse", "first", "last", "mean", "drop"]
+
+
+@dataclass(frozen=True)
+class Particles:
+    """Tracks in `dim` dimensions (None: as many as the data have), with velocities if present."""
+
+    dim: int | None = None
+    velocities: bool = True
+
+
+@dataclass(frozen=True)
+class Series:
+    """One series whose positions are these columns, in this order, e.g. ("x1", "x2", "y")."""
+
+    columns: tuple[str, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ReadOptions:
+    """Settles what the data leave open. The field `body_part` is the option `--body-part`.
+
+    A column is given by its name, in any letter case, or by its number from 1. Several are given
+    as one text with commas, "x,y".
+    """
+
+    particle: str | None = None
+    """The column or columns that identify a track; "none" for a single track."""
+    time: str | None = None
+    """The column of times: numbers, timestamps or clock times."""
+    frame: str | None = None
+    """The column of frame numbers."""
+    positions: str | None = None
+    """The position columns, one for each dimension."""
+    velocities: str | None = None
+    """The velocity columns, one for each position; "none" to ignore them."""
+    step: float | None = None
+    """The time from one frame to the next."""
+    frame_rate: float | None = None
+    """Frames per second."""
+    body_part: str | None = None
+    """The body part to follow in a pose tracker's file."""
+    min_confidence: float | None = None
+    """Rows of lower confidence are not used. For a `likelihood` column the default is 0.9."""
+    duplicates: Duplicates = "refuse"
+    """What to do with several rows for one track and time."""
+    select: str | None = None
+    """Use only the rows with these values, e.g. "video=3,condition=control"."""
+    sheet: str | None = None
+    """The sheet of a workbook."""
+    axes: str | None = None
+    """The axes of an array in order, from t, particle and axis; or "row,column" for a table."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, where numbers such as 1,234 leave it open."""
+    time_format: str | None = None
+    """The strptime format of timestamps, e.g. "%d/%m/%Y %H:%M:%S"."""
+
+    def __post_init__(self) -> None:
+        for flag, value in (("--step", self.step), ("--frame-rate", self.frame_rate)):
+            if value is not None and not 0 < value < math.inf:
+                raise DataError(f"{flag} must be a positive number, not {value}.")
+        if self.step and self.frame_rate:
+            raise DataError("Give either --step or --frame-rate, not both.")
+        if self.min_confidence is not None and not math.isfinite(self.min_confidence):
+            raise DataError(f"--min-confidence must be a number, not {self.min_confidence}.")
+        if self.duplicates not in get_args(Duplicates):
+            choices = ", ".join(get_args(Duplicates))
+            raise DataError(f"--duplicates must be one of {choices}, not {self.duplicates!r}.")
+        if self.decimal not in (None, ".", ","):
+            raise DataError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        if not all("=" in pair for pair in split(self.select)):
+            raise DataError(f"--select takes NAME=VALUE, such as video=3, not {self.select!r}.")
+
+    @property
+    def selection(self) -> dict[str, str]:
+        pairs = (pair.split("=", 1) for pair in split(self.select))
+        return {name.strip(): value.strip() for name, value in pairs}
+
+    @property
+    def named_columns(self) -> list[str]:
+        lists = (self.particle, self.time, self.frame, self.positions, self.velocities)
+        return [*(name for names in lists for name in split(names)), *self.selection]
+
+
+def split(names: str | None) -> list[str]:
+    """The items of an option such as "x, y"."""
+    return [name.strip() for name in (names or "").split(",") if name.strip()]
