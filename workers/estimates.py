@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
@@ -43,6 +44,44 @@ class Estimates:
     @property
     def std_error(self) -> Floats:
         return np.sqrt(np.diagonal(self.covariance, axis1=1, axis2=2))
+
+    def failing(self, which: NDArray[np.bool_], status: Status) -> Estimates:
+        """With the chosen replications' numbers erased and their status changed."""
+        if not which.any():
+            return self
+
+        def erased(values: Floats) -> Floats:
+            return np.where(which.reshape(-1, *[1] * (values.ndim - 1)), np.nan, values)
+
+        return Estimates(
+            self.parameters,
+            erased(self.estimate),
+            erased(self.covariance),
+            np.where(which, np.uint8(status), self.status),
+            None if self.interval is None else erased(self.interval),
+            {position: text for position, text in self.messages.items() if not which[position]},
+        )
+
+    @staticmethod
+    def join(parts: Sequence[Estimates]) -> Estimates:
+        """Consecutive runs of replications as one."""
+        offsets = np.cumsum([0, *(len(part.status) for part in parts[:-1])]).tolist()
+        intervals = [
+            np.full((*part.estimate.shape, 2), np.nan) if part.interval is None else part.interval
+            for part in parts
+        ]
+        return Estimates(
+            parts[0].parameters,
+            np.concatenate([part.estimate for part in parts]),
+            np.concatenate([part.covariance for part in parts]),
+            np.concatenate([part.status for part in parts]),
+            np.concatenate(intervals) if any(p.interval is not None for p in parts) else None,
+            {
+                offset + position: text
+                for offset, part in zip(offsets, parts, strict=True)
+                for position, text in part.messages.items()
+            },
+        )
 
 
 @dataclass(frozen=True)

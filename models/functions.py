@@ -1,0 +1,109 @@
+"""The functions that a formula may call.
+
+Those with a kink are defined here. SymPy's own versions have derivatives with complex parts and
+Dirac deltas, where a kernel needs the derivative that holds almost everywhere.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import sympy
+
+Expr = Any
+"""A SymPy expression. SymPy's own annotations do not describe its operators."""
+
+
+class Sign(sympy.Function):
+    is_real = True
+
+    @classmethod
+    def eval(cls, value: Expr) -> Expr:
+        if value.is_Number:
+            return sympy.sign(value)
+        return sympy.Mul(-1, cls(-value)) if value.could_extract_minus_sign() else None
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return sympy.S.Zero
+
+    def _eval_evalf(self, prec: int) -> Expr:
+        return None if self.free_symbols else sympy.sign(self.args[0])
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return printer._print(sympy.sign(self.args[0], evaluate=False), exp=exp)
+
+
+class Size(sympy.Function):
+    """The absolute value."""
+
+    is_nonnegative = True
+
+    @classmethod
+    def eval(cls, value: Expr) -> Expr:
+        if value.is_number:
+            return abs(value)
+        return cls(-value) if value.could_extract_minus_sign() else None
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        return Sign(self.args[0])
+
+    def _eval_power(self, exponent: Expr) -> Expr:
+        return sympy.Pow(self.args[0], exponent) if exponent.is_even else None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        return printer._print(sympy.Abs(self.args[0], evaluate=False), exp=exp)
+
+
+class Larger(sympy.Function):
+    """The greater of two values."""
+
+    is_real = True
+
+    @classmethod
+    def eval(cls, first: Expr, second: Expr) -> Expr:
+        return sympy.Max(first, second) if first.is_number and second.is_number else None
+
+    def fdiff(self, argindex: int = 1) -> Expr:
+        arguments: tuple[Expr, ...] = self.args
+        return sympy.Add(1, Sign(arguments[argindex - 1] - arguments[2 - argindex])) / 2
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        arguments = ", ".join(map(printer._print, self.args))
+        return rf"\max\left({arguments}\right)" + (f"^{{{exp}}}" if exp else "")
+
+
+def _of_one_argument(function: Callable[..., Expr]) -> Callable[[Expr], Expr]:
+    return lambda value: function(value)
+
+
+_SMOOTH = ("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "exp", "log", "erf")
+
+FUNCTIONS: dict[str, Callable[..., Expr]] = {
+    **{name: _of_one_argument(getattr(sympy, name)) for name in _SMOOTH},
+    "sqrt": lambda value: without_kinks(sympy.sqrt(value)),
+    "abs": _of_one_argument(Size),
+    "sign": _of_one_argument(Sign),
+    "max": lambda first, second: Larger(first, second),
+    "min": lambda first, second: sympy.Mul(-1, Larger(-first, -second)),
+}
+
+
+def without_kinks(expression: Expr) -> Expr:
+    """Replace the `Abs` that SymPy makes of sqrt(x**2)."""
+    return expression.replace(sympy.Abs, Size)
+
+
+def numeric(expressions: Any, names: tuple[str, ...]) -> Callable[..., Any]:
+    """A NumPy function of the named symbols. For set-up work; hot loops use kernels."""
+    kinks = {"Size": np.abs, "Sign": np.sign, "Larger": np.maximum}
+    # Users' names stay out of the generated source.
+    stand_ins = {symbol(name): sympy.Symbol(f"_{k}", real=True) for k, name in enumerate(names)}
+    renamed = sympy.Tuple(*expressions).xreplace(stand_ins)
+    return sympy.lambdify(list(stand_ins.values()), list(renamed), [kinks, "scipy", "numpy"])
+
+
+def symbol(name: str) -> Expr:
+    """The symbol of a parameter, a known constant or a design value."""
+    return sympy.Symbol(name, real=True)

@@ -1,0 +1,1 @@
+"""Kinetic interacting particles: dx = v dt, dv = b dt + a dB."""

@@ -1,0 +1,39 @@
+"""Expressions as LaTeX that a browser, a paper and Matplotlib all typeset."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+
+import sympy
+from sympy.printing.latex import LatexPrinter, greek_letters_set
+
+from .functions import Expr
+from .state import Partner, owner
+
+
+class _Printer(LatexPrinter):
+    def _print_Symbol(self, expr: Expr, style: str = "plain") -> str:
+        if isinstance(expr, Partner):
+            return f"{{{self._print_Symbol(owner(expr))}^{{j}}}}"
+        # SymPy's own rules would read names that end in "bar" or "dot" as accents.
+        stem, *suffixes = re.split(r"_|(?<=\D)(?=\d+$)", expr.name)
+        subscript = ",".join(_word(suffix) for suffix in suffixes if suffix)
+        return _word(stem) + (f"_{{{subscript}}}" if subscript else "")
+
+    def _print_Rational(self, expr: Expr) -> str:
+        return super()._print_Rational(expr) if expr.q < 10 else self._print(sympy.Float(expr, 12))
+
+
+def _word(word: str) -> str:
+    if len(word) == 1 and unicodedata.name(word, "").startswith("GREEK SMALL LETTER"):
+        word = unicodedata.name(word).split()[-1].lower().replace("lamda", "lambda")
+    if word in greek_letters_set - {"omicron"}:
+        return "\\" + word
+    return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{word}}}" if word else "{}"
+
+
+def latex(expression: Expr, *, factor: bool = False) -> str:
+    """With `factor`, a sum is bracketed so that it can be multiplied."""
+    text = _Printer({"mul_symbol": r"\,"}).doprint(expression)
+    return rf"\left({text}\right)" if factor and expression.is_Add else text

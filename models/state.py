@@ -1,0 +1,110 @@
+"""Symbols for a particle's state, and the two averages through which particles interact."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from functools import lru_cache
+from typing import Any
+
+import sympy
+
+from .functions import Expr, symbol
+
+TIME = symbol("t")
+
+
+class Local(sympy.Symbol):
+    """A quantity with its own value for each particle."""
+
+
+class Partner(sympy.Symbol):
+    """A `Local` of the other particle inside a `Pair`."""
+
+
+def local(name: str) -> Expr:
+    return Local(name, real=True)
+
+
+def partner(own: Expr) -> Expr:
+    return Partner(f"{own.name}'", real=True)
+
+
+def owner(theirs: Expr) -> Expr:
+    """The inverse of `partner`."""
+    return local(theirs.name.removesuffix("'"))
+
+
+class Average(sympy.Function):
+    """A linear average, kept in normal form: sums are split and constant factors come out."""
+
+    is_real = True
+
+    @staticmethod
+    def varies(factor: Expr) -> bool:
+        raise NotImplementedError
+
+    @classmethod
+    def eval(cls, summand: Expr) -> Expr:
+        if not cls.varies(summand):
+            return summand
+        if summand.is_Add:
+            return sympy.Add(*map(cls, summand.args))
+        varying, constant = sympy.sift(sympy.Mul.make_args(summand), cls.varies, binary=True)
+        return sympy.Mul(*constant, cls(sympy.Mul(*varying))) if constant else None
+
+    def _latex(self, printer: Any, exp: str | None = None) -> str:
+        bracketed = rf"\left\langle {printer._print(self.args[0])} \right\rangle"
+        return (
+            bracketed + ("_{j}" if isinstance(self, Pair) else "") + (f"^{{{exp}}}" if exp else "")
+        )
+
+
+class Mean(Average):
+    """The average over all particles. Derivatives in a particle's state hold it fixed."""
+
+    @staticmethod
+    def varies(factor: Expr) -> bool:
+        return not is_shared(factor)
+
+    def _eval_derivative(self, s: Expr) -> Expr:
+        return sympy.S.Zero if isinstance(s, Local) else Mean(sympy.diff(self.args[0], s))
+
+
+class Pair(Average):
+    """The average over all partners, itself included. Derivatives hold the partners fixed."""
+
+    @staticmethod
+    def varies(factor: Expr) -> bool:
+        return has_partner(factor)
+
+    def _eval_derivative(self, s: Expr) -> Expr:
+        return Pair(sympy.diff(self.args[0], s))
+
+
+@lru_cache(maxsize=2**16)
+def is_shared(expression: Expr) -> bool:
+    """Whether it has the same value for every particle."""
+    if isinstance(expression, Local | Partner):
+        return False
+    return isinstance(expression, Mean) or all(map(is_shared, expression.args))
+
+
+def has_partner(expression: Expr) -> bool:
+    """Whether it mentions a partner that no average inside it has consumed."""
+    if isinstance(expression, Average):
+        return False
+    return isinstance(expression, Partner) or any(map(has_partner, expression.args))
+
+
+def swapped(summand: Expr) -> Expr:
+    """A pair's summand with the roles of the two particles exchanged."""
+    exchange = {mean: mean for mean in summand.atoms(Mean)}
+    exchange |= {own: partner(own) for own in summand.atoms(Local)}
+    exchange |= {theirs: owner(theirs) for theirs in summand.atoms(Partner)}
+    return summand.xreplace(exchange)
+
+
+def at_state(expressions: Iterable[Expr], values: Mapping[Expr, Expr]) -> list[Expr]:
+    """The expressions with symbols replaced, for each particle and its partners alike."""
+    mirrored = {partner(s): swapped(value) for s, value in values.items() if isinstance(s, Local)}
+    return [expression.xreplace({**values, **mirrored}) for expression in expressions]

@@ -1,0 +1,5 @@
+"""The error for a study that cannot be run as written."""
+
+
+class StudyError(ValueError):
+    """The message names each field at fault and a remedy."""

@@ -1,0 +1,70 @@
+"""Read a study from a file, from the bundle or from a mapping."""
+
+from __future__ import annotations
+
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from ...models.errors import suggest
+from ..errors import StudyError
+from .bundled import bundled_files
+from .specification import Study
+
+MAX_FILE_BYTES = 2**22
+
+StudySource = str | Path | Mapping[str, Any] | Study
+
+
+def load_study(source: StudySource) -> Study:
+    """From the path of a TOML file, the name of a bundled study, or a mapping of the same shape."""
+    if isinstance(source, Study):
+        return source
+    if isinstance(source, Mapping):
+        return Study(**source)
+    path = find_study(source)
+    table = read_table(path)
+    try:
+        return Study(**table | {"name": path.stem, "folder": path.resolve().parent})
+    except StudyError as error:
+        mistakes = str(error).splitlines()
+        joint = " " if len(mistakes) == 1 else "\n  "
+        raise StudyError(joint.join([f"{source}:", *mistakes])) from None
+
+
+def find_study(source: str | Path) -> Path:
+    path, bundle = Path(source).expanduser(), bundled_files()
+    if path.is_file():
+        return path
+    if str(source) in bundle:
+        return bundle[str(source)]
+    nearby = [str(file) for file in path.parent.glob("*.toml")]
+    raise StudyError(
+        f"{source} is neither a study file nor a bundled study. "
+        + suggest(str(source), [*nearby, *bundle])
+    )
+
+
+def read_table(path: Path) -> dict[str, Any]:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise StudyError(
+                f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not a study file."
+            )
+        text = from_bytes(
+            path.read_bytes(), threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
+        ).best()
+        table = tomllib.loads("\n".join(str(text).splitlines()))
+    except OSError as error:
+        raise StudyError(f"{path} cannot be read: {error.strerror}.") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise StudyError(
+            f'{path} is not valid TOML: {error}. Text needs straight quotes, as in drift = "-v", '
+            "and numbers need a decimal point, as in 0.5."
+        ) from None
+    if "name" in table:
+        raise StudyError(f"{path}: name: unknown key. Use title, or put name under [model].")
+    return table

@@ -1,0 +1,102 @@
+"""Simulate a run of replications at one point and apply every estimator to the same paths."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xarray as xr
+
+from .estimates import Estimates, Status
+from .estimator import Estimator, add_up
+from .point import Point
+from .registry import family_of
+from .simulation import BLOCK_BYTES
+
+NUMERICS_VERSION = 1
+"""Raised whenever a change alters any simulated path or built-in estimate, even in its last bit."""
+
+# Replications are set up and solved together, as many as keep their state within this size.
+_CHUNK_BYTES, _CHUNK_REPLICATIONS = 2**22, 4096
+_PATH_BLOCK_BYTES = 2**24
+
+
+@dataclass(frozen=True)
+class Footprint:
+    """What one replication takes. It follows from the point alone, so it is rough."""
+
+    seconds: float
+    lanes: int
+    """How many replications the kernels advance together, at the price of one."""
+    memory: int
+    """The peak bytes of a batch of any length, beyond its results."""
+    path_bytes: int
+
+
+def settle(point: Point) -> Point:
+    """The point with its automatic choices made. This may run a short pilot simulation."""
+    if point.design["substeps"]:
+        return point
+    return replace(
+        point, design={**point.design, "substeps": family_of(point.model).substeps(point)}
+    )
+
+
+def footprint(point: Point, estimators: Sequence[Estimator]) -> Footprint:
+    family, problem = family_of(point.model), point.problem
+    layout = family.layout(point, 1)
+    frame = layout.particles * len(point.model.state) * 8
+    path = frame * (int(point.design["n"]) + 1)
+    iterative = sum(not estimator.is_one_pass(problem) for estimator in estimators)
+    copies = 2 if point.design.get("noise") or point.design.get("missing") else 1
+    held = copies * (path if iterative else 4 * frame)
+    memory = layout.per_group * (held + 16 * frame) + 2 * BLOCK_BYTES + 4 * _CHUNK_BYTES
+    return Footprint(family.seconds(point) * (1 + 4 * iterative), layout.per_group, memory, path)
+
+
+def run_batch(
+    point: Point, estimators: Sequence[Estimator], replications: range, *, merged: bool = False
+) -> dict[str, Estimates]:
+    """Each estimator's results. A replication gets the same bits in whatever range it is run."""
+    point = settle(point)
+    cost = footprint(point, estimators)
+    one_pass = all(estimator.is_one_pass(point.problem) for estimator in estimators)
+    kept = cost.path_bytes // int(point.design["n"]) * 4 if one_pass else cost.path_bytes
+    size = min(max(1, _CHUNK_BYTES // (kept * cost.lanes)) * cost.lanes, _CHUNK_REPLICATIONS)
+    chunks = [
+        _run_chunk(point, estimators, replications[first : first + size], one_pass, merged)
+        for first in range(0, len(replications), size)
+    ]
+    return {e.name: Estimates.join([chunk[e.name] for chunk in chunks]) for e in estimators}
+
+
+def _run_chunk(
+    point: Point, estimators: Sequence[Estimator], replications: range, one_pass: bool, merged: bool
+) -> dict[str, Estimates]:
+    simulation = family_of(point.model).simulate(point, replications, merged=merged)
+    problem = point.problem
+    with np.errstate(all="ignore"):  # What is not finite becomes a status.
+        if one_pass:
+            tallies = [estimator.tally(problem, simulation.sampling) for estimator in estimators]
+            totals = add_up(simulation, tallies)
+            fits = [tally.solve(sums) for tally, sums in zip(tallies, totals, strict=True)]
+        else:
+            paths = simulation.held()
+            fits = [estimator.fit(problem, paths) for estimator in estimators]
+    diverged = simulation.diverged
+    return {
+        estimator.name: fit.failing(diverged, Status.DIVERGED)
+        for estimator, fit in zip(estimators, fits, strict=True)
+    }
+
+
+def path_blocks(point: Point, replications: range) -> Iterator[xr.Dataset]:
+    """The observed paths that `run_batch` fits, labelled, in consecutive blocks of time."""
+    point, family = settle(point), family_of(point.model)
+    simulation = family.simulate(point, replications)
+    for block in simulation.blocks_of_all_groups(_PATH_BLOCK_BYTES):
+        frames = np.arange(block.start, block.stop)
+        paths = simulation.sampling.layout.unpack(block.values[:, frames & block.wrap])
+        labelled = family.label(point.model, paths, frames * point.step)
+        yield labelled.assign_coords(replication=np.array(replications))

@@ -1,0 +1,79 @@
+"""The interface of an estimator. A new one is a subclass in one file."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Protocol
+
+from .estimates import Estimates, Floats, Limit
+from .observations import Block, Observations, Paths, Sampling
+from .point import Point, Problem
+
+
+class Estimator(ABC):
+    """Observations in; estimate, covariance and status out."""
+
+    name: str
+    purpose: str = ""
+    """One line for `sdestudy list`."""
+    family: str | None = None
+    """The model family that it serves, or None for any."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Text that changes whenever this estimator's numbers could."""
+        return f"{type(self).__qualname__} {self.name}"
+
+    def parameters(self, point: Point) -> tuple[str, ...]:
+        """The names that it reports. Raises `ModelError` if it cannot serve the point."""
+        return point.problem.parameters
+
+    def limits(self, point: Point) -> dict[str, Limit]:
+        """The limit law of each parameter that has a known one."""
+        return {}
+
+    def is_one_pass(self, problem: Problem) -> bool:
+        """Whether `tally` does all that `fit` does, so that no path need be held."""
+        return False
+
+    def tally(self, problem: Problem, sampling: Sampling) -> Tally:
+        raise NotImplementedError
+
+    @abstractmethod
+    def fit(self, problem: Problem, paths: Paths) -> Estimates:
+        """Fit each replication by itself. A failure is a status, not an exception."""
+
+    def __repr__(self) -> str:
+        return f"<estimator {self.name}>"
+
+
+class Sums(Protocol):
+    """`size` sums over a path, which take its blocks as they come."""
+
+    size: int
+
+    def add(self, block: Block, sums: Floats) -> None:
+        """`sums` is (group, size, lane), for the block's groups."""
+
+
+class Tally(Sums, Protocol):
+    """Sums that are sufficient for an estimator."""
+
+    def solve(self, totals: Floats) -> Estimates:
+        """From (replication, size)."""
+        ...
+
+
+def add_up(observations: Observations, wanted: Sequence[Sums]) -> list[Floats]:
+    """The totals of each, as (replication, size), from a single pass."""
+    layout = observations.sampling.layout
+    running = [(each.add, layout.new_sums(each.size)) for each in wanted]
+    for block in observations.blocks():
+        for add, sums in running:
+            add(block, sums[block.groups])
+    return [layout.totals(sums) for _, sums in running]
+
+
+def fit_in_one_pass(tally: Tally, observations: Observations) -> Estimates:
+    return tally.solve(add_up(observations, [tally])[0])

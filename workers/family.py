@@ -1,0 +1,87 @@
+"""What the rest of the product needs from a family of models."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Annotated, ClassVar
+
+import xarray as xr
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+from ..models.base import Model
+from .estimates import Floats
+from .estimator import Estimator
+from .layout import Layout
+from .point import Point
+from .simulation import Advance, Simulation
+
+MAX_STEPS, MAX_SUBSTEPS = 10**9, 10**6
+
+Number = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+Count = Annotated[
+    int,
+    Field(strict=True),
+    # People write 1e6, which TOML reads as a float.
+    BeforeValidator(lambda n: int(n) if isinstance(n, float) and n.is_integer() else n),
+]
+
+
+class Design(BaseModel):
+    """One point's `[design]` values. A family adds its own."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    T: Annotated[Number, Field(gt=0)]
+    n: Annotated[Count, Field(ge=5, le=MAX_STEPS)]
+    substeps: Annotated[Count, Field(ge=0, le=MAX_SUBSTEPS)] = 0
+    """Simulation steps between two observations; 0 leaves the choice to `Family.substeps`."""
+
+
+class Family(ABC):
+    name: ClassVar[str]
+    design: ClassVar[type[Design]]
+    estimators: ClassVar[Sequence[Estimator]]
+    default_estimators: ClassVar[tuple[str, ...]]
+
+    @abstractmethod
+    def regime(self, design: Mapping[str, float]) -> tuple[str, float]:
+        """The quantity that the limit theory takes to be small, with its label."""
+
+    @abstractmethod
+    def layout(self, point: Point, replications: int) -> Layout:
+        """Its `spread` must not depend on the number of replications."""
+
+    @abstractmethod
+    def substeps(self, point: Point) -> int:
+        """Enough to keep the scheme's bias well under the error of 10,000 replications."""
+
+    @abstractmethod
+    def scheme(self, point: Point, layout: Layout, *, merged: bool) -> Advance:
+        """If `merged`, each step takes the noise that two steps of half its length would."""
+
+    def is_exact(self, point: Point) -> bool:
+        """Whether the scheme draws from the exact transition law."""
+        return False
+
+    @abstractmethod
+    def seconds(self, point: Point) -> float:
+        """A rough cost of one replication, from the point alone."""
+
+    @abstractmethod
+    def label(self, model: Model, paths: Floats, times: Floats) -> xr.Dataset:
+        """Name the axes of (replication, frame, particle, variable)."""
+
+    @abstractmethod
+    def refuse_hopeless(self, point: Point) -> None:
+        """Raise `ModelError`, without simulating, if no data could identify the parameters."""
+
+    def concerns(self, point: Point) -> list[str]:
+        """Plain sentences on what this point's design cannot identify or may get wrong."""
+        return []
+
+    def simulate(self, point: Point, replications: range, *, merged: bool = False) -> Simulation:
+        """The point's `substeps` must be settled."""
+        layout = self.layout(point, len(replications))
+        advance = self.scheme(point, layout, merged=merged)
+        return Simulation(point, replications.start, layout, advance)

@@ -1,0 +1,173 @@
+"""Evaluate formulas with means and pair averages over all particles of a group.
+
+An average needs a pass over the particles before anything that uses it, so one formula may take
+several passes. They are derived here, and costly values are carried from one pass to the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import sympy
+
+from ...models.functions import Expr
+from ...models.state import Average, Local, Mean, Pair, Partner, is_shared, local, owner
+from ..layout import LANES
+from .expressions import Evaluator
+from .flow import Array, Scratch, Variable, loop
+from .lanes import Index, Real, emit, where
+from .pairs import PRESENCE, pair_sums
+
+
+@dataclass(frozen=True)
+class Crowd:
+    """The shape of a group inside a kernel: see `Layout`."""
+
+    rows: Index
+    spread: Index
+    gaps: bool
+    """Whether some lanes may hold NaN for a particle that is absent."""
+    scratch: Scratch
+
+    def total(self, by_lane: Real) -> Real:
+        """Each replication's sum, in each of its lanes."""
+        return where(self.spread > 0, by_lane.across_lanes(), by_lane)
+
+    @property
+    def lanes_per_replication(self) -> Index:
+        return 1 + (LANES - 1) * self.spread
+
+
+@dataclass
+class Steps:
+    """Named intermediate results, which keep expressions small and are computed once."""
+
+    definitions: dict[Expr, Expr] = field(default_factory=dict)
+
+    def let(self, expression: Expr) -> Expr:
+        if is_shared(expression) or isinstance(expression, Local):
+            return expression
+        name = local(f"step {len(self.definitions)}")
+        self.definitions[name] = expression
+        return name
+
+    def let_all(self, expressions: Iterable[Expr]) -> list[Expr]:
+        return [self.let(expression) for expression in expressions]
+
+
+@dataclass
+class Snapshot:
+    """One group at one time."""
+
+    crowd: Crowd
+    shared: Mapping[Expr, Real]
+    """The time, parameters and constants."""
+    read: Callable[[Index], Mapping[Expr, Real]]
+    """A row's own values. It is called in every pass, and loads that go unused cost nothing."""
+    presence: Expr
+    """An expression that is NaN for absent particles, which averages leave out."""
+    steps: Steps = field(default_factory=Steps)
+    noise: Sequence[Expr] = ()
+    draw: Callable[[Index], Sequence[Real]] = lambda _: ()
+    """A row's values of `noise`. It is called in one pass only."""
+
+    def __post_init__(self) -> None:
+        self._shared = Evaluator(self.shared)
+        self._columns: dict[Expr, Array] = {}
+        self._computed: dict[Expr, tuple[Any, Index, Real]] = {}
+        self._share: Real | None = None
+        self._depth = cache(self._find_depth)
+
+    def rows(self, expressions: Sequence[Expr]) -> Iterator[tuple[Index, Evaluator]]:
+        """Loop over the rows, each with a function that evaluates any of the expressions."""
+        averages = [node for node in self._nodes(expressions) if isinstance(node, Average)]
+        averages = [a for a in averages if a not in self._shared.values and a not in self._columns]
+        for depth in sorted(set(map(self._depth, averages))):
+            self._average([average for average in averages if self._depth(average) == depth])
+        yield from self._pass(expressions)
+
+    def _average(self, averages: list[Expr]) -> None:
+        means = {mean: Variable() for mean in averages if isinstance(mean, Mean)}
+        pairs = [pair for pair in averages if isinstance(pair, Pair)]
+        operands = {s: self.crowd.scratch.column() for s in self._operands(pairs)}
+        count = Variable()
+        for row, value in self._pass([average.args[0] for average in averages]):
+            present = value(self.presence).is_number() if self.crowd.gaps else None
+            for running, term in [(count, 1), *((means[m], m.args[0]) for m in means)]:
+                added = running.value + value(term)
+                running.value = added if present is None else where(present, added, running.value)
+            for symbol, column in operands.items():
+                column[row] = value(self.presence if symbol == PRESENCE else symbol)
+        if self._share is None:
+            everyone = (self.crowd.rows * self.crowd.lanes_per_replication).as_real()
+            self._share = 1.0 / (self.crowd.total(count.value) if self.crowd.gaps else everyone)
+        for mean, running in means.items():
+            self._shared.values[mean] = self.crowd.total(running.value) * self._share
+        if pairs:
+            summands = [pair.args[0] for pair in pairs]
+            sums = pair_sums(self.crowd, summands, operands, self._shared.values, self._share)
+            self._columns.update(zip(pairs, sums, strict=True))
+
+    def _pass(self, expressions: Sequence[Expr]) -> Iterator[tuple[Index, Evaluator]]:
+        for node in self._nodes(expressions):
+            if is_shared(node):
+                self._shared(node)
+        for row in loop(self.crowd.rows):
+            yield row, _Row(self, row)
+
+    def _operands(self, pairs: list[Expr]) -> list[Expr]:
+        inside = sympy.Tuple(*pairs)
+        symbols = inside.atoms(Local) | set(map(owner, inside.atoms(Partner)))
+        return [*sympy.ordered(symbols), *([PRESENCE] if pairs and self.crowd.gaps else [])]
+
+    def _parts(self, node: Expr) -> Sequence[Expr]:
+        if isinstance(node, Partner):
+            return [owner(node)]
+        return [self.steps.definitions[node]] if node in self.steps.definitions else node.args
+
+    def _nodes(self, expressions: Iterable[Expr]) -> list[Expr]:
+        """Every distinct subexpression, in an order that is the same in every process."""
+        seen: dict[Expr, None] = {}
+        waiting = list(map(sympy.S, expressions))
+        while waiting:
+            if (node := waiting.pop()) not in seen:
+                seen[node] = None
+                waiting.extend(self._parts(node))
+        return list(seen)
+
+    def _find_depth(self, node: Expr) -> int:
+        """The number of passes that must finish before the node can be evaluated."""
+        return max(map(self._depth, self._parts(node)), default=0) + isinstance(node, Average)
+
+
+class _Row(Evaluator):
+    def __init__(self, snapshot: Snapshot, row: Index) -> None:
+        super().__init__({**snapshot._shared.values, **snapshot.read(row)})
+        self._snapshot, self._row = snapshot, row
+
+    def compute(self, expression: Expr) -> Real:
+        snapshot = self._snapshot
+        if expression in snapshot._computed and expression not in snapshot._columns:
+            # Only now is it known to be needed twice: go back and make the earlier pass save it.
+            block, row, value = snapshot._computed[expression]
+            column = snapshot._columns[expression] = snapshot.crowd.scratch.column()
+            with emit().goto_block(block):
+                column[row] = value
+        if expression in snapshot._columns:
+            return snapshot._columns[expression][self._row]
+        if expression in snapshot.noise:
+            for symbol, value in zip(snapshot.noise, snapshot.draw(self._row), strict=True):
+                self.values[symbol] = self._worth_saving(symbol, value)
+            return self.values[expression]
+        if expression in snapshot.steps.definitions:
+            return self._worth_saving(expression, self(snapshot.steps.definitions[expression]))
+        value = super().compute(expression)
+        costly = expression.is_Function or (expression.is_Pow and not expression.exp.is_Integer)
+        return self._worth_saving(expression, value) if costly else value
+
+    def _worth_saving(self, expression: Expr, value: Real) -> Real:
+        self._snapshot._computed[expression] = emit().block, self._row, value
+        return value

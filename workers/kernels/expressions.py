@@ -1,0 +1,108 @@
+"""Evaluate SymPy expressions inside a kernel."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from functools import reduce
+from typing import Any
+
+import sympy
+
+from ...models.errors import ModelError
+from ...models.functions import Expr, Larger, Sign, Size
+from ...models.state import is_shared
+from . import elementary
+from .lanes import Real, total, where
+
+
+class OrZero(sympy.Function):
+    """Its argument where that is finite, else 0: for a derivative at a kink, such as |v|^p at 0."""
+
+
+class Evaluator:
+    """Evaluates each distinct subexpression once. Use it only where its earlier results exist."""
+
+    def __init__(self, values: Mapping[Expr, Real]) -> None:
+        self.values = dict(values)
+
+    def __call__(self, expression: Expr) -> Real:
+        expression = sympy.sympify(expression, strict=True)
+        if expression not in self.values:
+            self.values[expression] = self.compute(expression)
+        return self.values[expression]
+
+    def compute(self, expression: Expr) -> Real:
+        if expression.is_number:
+            return Real.of(float(expression))
+        if expression.is_Add or expression.is_Mul:
+            # With the shared parts first, the compiler can move them out of the loop.
+            parts = map(self, sorted(expression.args, key=lambda part: not is_shared(part)))
+            return total(parts) if expression.is_Add else reduce(Real.__mul__, parts)
+        if expression.is_Pow:
+            return self._power(*expression.args)
+        if expression.func not in _FUNCTIONS:
+            raise ModelError(f"{expression} cannot be computed. Write the formula another way.")
+        return _FUNCTIONS[expression.func](*map(self, expression.args))
+
+    def _power(self, base: Expr, exponent: Expr) -> Real:
+        def raised(to: Expr) -> Real:
+            return self(base if to == 1 else sympy.Pow(base, to, evaluate=False))
+
+        if not (2 * exponent).is_Integer:
+            return elementary.power(self(base), self(exponent))
+        if exponent == sympy.S.Half:
+            return self(base).sqrt()
+        if exponent < 0:
+            return 1.0 / raised(-exponent)
+        lower = exponent // 2 if exponent.is_Integer else sympy.S.Half
+        return raised(lower) * raised(exponent - lower)
+
+
+def or_zero(value: Real) -> Real:
+    return where(value.is_finite(), value, 0.0)
+
+
+def derivative(expression: Expr, *variables: Expr) -> Expr:
+    """The derivative, taken as 0 at the isolated points where a root or a power has none."""
+    result = sympy.diff(expression, *variables)
+    has_kink = any(
+        not (p.exp.is_Integer or p.base.is_positive or is_shared(p))
+        for p in expression.atoms(sympy.Pow)
+    )
+    return OrZero(result) if has_kink and result != 0 else result
+
+
+def _from_c_library(name: str) -> Callable[[Real], Real]:
+    return lambda value: value.lane_by_lane(name)
+
+
+def _sign(x: Real) -> Real:
+    return where(x > 0.0, 1.0, where(x < 0.0, -1.0, x))
+
+
+def _larger(x: Real, y: Real) -> Real:
+    return where(x > y, x, where(x <= y, y, math.nan))
+
+
+_FUNCTIONS: dict[Any, Callable[..., Real]] = {
+    sympy.sin: elementary.sin,
+    sympy.cos: elementary.cos,
+    sympy.tan: lambda x: elementary.sin(x) / elementary.cos(x),
+    sympy.cot: lambda x: elementary.cos(x) / elementary.sin(x),
+    sympy.exp: elementary.exp,
+    sympy.log: elementary.log,
+    sympy.tanh: elementary.tanh,
+    **{
+        getattr(sympy, name): _from_c_library(name)
+        for name in ("asin", "acos", "atan", "sinh", "cosh", "erf")
+    },
+    Size: abs,
+    Sign: _sign,
+    # SymPy's own forms reappear when it simplifies, as in sqrt(x**2).
+    sympy.Abs: abs,
+    sympy.sign: _sign,
+    sympy.DiracDelta: lambda *_: Real.of(0.0),
+    Larger: _larger,
+    OrZero: or_zero,
+}

@@ -1,0 +1,110 @@
+"""Control flow and memory inside a kernel."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from ..layout import ALIGNMENT, LANES
+from .lanes import DOUBLE, INT64, Bits, Flag, Index, Real, broadcast, call, emit
+
+Position = Index | int
+
+
+def loop(start: Position, stop: Position | None = None) -> Iterator[Index]:
+    """Like `range`, but the body of the `for` is traced once and repeats in the compiled code."""
+    first, last = (0, start) if stop is None else (start, stop)
+    with cgutils.for_range(emit(), Index.of(last).ir, start=Index.of(first).ir) as running:
+        yield Index(running.index)
+
+
+def when(condition: Flag, *, likely: bool | None = None) -> AbstractContextManager[Any]:
+    """Run the body of the `with` only if the condition holds."""
+    return emit().if_then(condition.ir, likely=likely)
+
+
+class Variable:
+    """A `Real` that a loop or a branch can change."""
+
+    def __init__(self, initial: Real | float = 0.0) -> None:
+        self._slot = cgutils.alloca_once(emit(), Real.type)
+        self.value = initial
+
+    @property
+    def value(self) -> Real:
+        return Real(emit().load(self._slot))
+
+    @value.setter
+    def value(self, new: Real | float) -> None:
+        emit().store(Real.of(new).ir, self._slot)
+
+
+class Array:
+    """A C-ordered array of float64 or uint64.
+
+    Leaving out the last index addresses one element per lane. A full index reads one element into
+    every lane.
+    """
+
+    def __init__(self, data: Any, shape: Sequence[Index]) -> None:
+        self._data, self.shape = data, tuple(shape)
+        self._kind = Real if data.type.pointee == DOUBLE else Bits
+
+    def __getitem__(self, index: Position | tuple[Position, ...]) -> Any:
+        pointer = self._pointer(index)
+        loaded = emit().load(pointer, align=8)
+        return self._kind(loaded if loaded.type == self._kind.type else broadcast(loaded))
+
+    def __setitem__(self, index: Position | tuple[Position, ...], value: Any) -> None:
+        emit().store(self._kind.of(value).ir, self._pointer(index), align=8)
+
+    def part(self, *index: Position) -> Array:
+        """The view that NumPy would give for these leading indices."""
+        return Array(self._element(index, self.shape), self.shape[len(index) :])
+
+    def _pointer(self, index: Position | tuple[Position, ...]) -> Any:
+        index = index if isinstance(index, tuple) else (index,)
+        if len(index) == len(self.shape):
+            return self._element(index, self.shape)
+        assert len(index) == len(self.shape) - 1, "too few indices"
+        first_lane = self._element(index, (*self.shape[:-1], LANES))
+        return emit().bitcast(first_lane, self._kind.type.as_pointer())
+
+    def _element(self, index: Sequence[Position], shape: Sequence[Position]) -> Any:
+        offset = Index.of(0)
+        for axis, extent in enumerate(shape):
+            offset = offset * extent + (index[axis] if axis < len(index) else 0)
+        return emit().gep(self._data, [offset.ir], inbounds=True)
+
+
+class Scratch:
+    """Working columns of one length. They live from here to the end of the `with`."""
+
+    def __init__(self, rows: Index) -> None:
+        self._rows, self._allocations = rows, []
+        # Columns are asked for deep inside loops, but allocated once, in a block of their own.
+        self._preamble, rest = emit().append_basic_block(), emit().append_basic_block()
+        emit().branch(self._preamble)
+        emit().position_at_end(self._preamble)
+        emit().branch(rest)
+        emit().position_at_end(rest)
+
+    def __enter__(self) -> Scratch:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for allocation in self._allocations:
+            call("free", ir.VoidType(), allocation)
+
+    def column(self) -> Array:
+        with emit().goto_block(self._preamble):
+            size = self._rows * (8 * LANES) + ALIGNMENT
+            self._allocations.append(call("malloc", cgutils.voidptr_t, size.ir))
+            address = Index(emit().ptrtoint(self._allocations[-1], INT64))
+            aligned = (address + (ALIGNMENT - 1)) & -ALIGNMENT
+            data = emit().inttoptr(aligned.ir, DOUBLE.as_pointer())
+        return Array(data, (self._rows, Index.of(LANES)))

@@ -1,0 +1,72 @@
+"""The O(N²) loop for a pair interaction that does not separate. Each pair is visited once."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import sympy
+
+from ...models.functions import Expr
+from ...models.state import local, partner, swapped
+from .expressions import Evaluator, or_zero
+from .flow import Array, Variable, loop, when
+from .lanes import Index, Real, where
+
+if TYPE_CHECKING:
+    from .crowd import Crowd
+
+PRESENCE = local("is present")
+"""The operand that is NaN for absent particles."""
+
+
+def pair_sums(
+    crowd: Crowd,
+    summands: Sequence[Expr],
+    operands: Mapping[Expr, Array],
+    shared: Mapping[Expr, Real],
+    scale: Real,
+) -> list[Array]:
+    """For each summand, a column of `scale` times each particle's sum over its partners.
+
+    Rows meet lane by lane. If particles are spread over lanes, the partners then move on by one
+    lane, taking along what they have received, until they are back where they began.
+    """
+    # In one canonical sign, the two directions of a pair share their costly parts.
+    outward = [sympy.signsimp(summand) for summand in summands]
+    inward = [sympy.signsimp(swapped(summand)) for summand in summands]
+    partners = {partner(symbol): crowd.scratch.column() for symbol in operands}
+    sums, received = ([crowd.scratch.column() for _ in summands] for _ in range(2))
+
+    def terms(own: Mapping[Expr, Real], row: Index, formulas: Sequence[Expr]) -> list[Real]:
+        value = Evaluator({**shared, **own, **{s: column[row] for s, column in partners.items()}})
+        if not crowd.gaps:
+            return list(map(value, formulas))
+        both = (value(PRESENCE) + value(partner(PRESENCE))).is_number()
+        return [where(both, value(formula), 0.0) for formula in formulas]
+
+    for row in loop(crowd.rows):
+        for symbol, column in operands.items():
+            partners[partner(symbol)][row] = column[row]
+        for column in sums + received:
+            column[row] = 0.0
+    for turn in loop(crowd.lanes_per_replication):
+        for row in loop(crowd.rows):
+            own = {symbol: column[row] for symbol, column in operands.items()}
+            # On the first turn a particle meets itself, where a kernel like 1/r counts as 0.
+            running = [Variable(where(turn > 0, t, or_zero(t))) for t in terms(own, row, outward)]
+            for other in loop(row):
+                both_ways = terms(own, other, outward + inward)
+                for k, column in enumerate(received):
+                    running[k].value += both_ways[k]
+                    column[other] += both_ways[len(summands) + k]
+            for column, partial in zip(sums, running, strict=True):
+                column[row] += partial.value
+        with when(crowd.spread > 0):
+            for row in loop(crowd.rows):
+                for column in [*partners.values(), *received]:
+                    column[row] = column[row].rotated()
+    for row in loop(crowd.rows):
+        for column, returned in zip(sums, received, strict=True):
+            column[row] = (column[row] + returned[row]) * scale
+    return sums

@@ -1,0 +1,1 @@
+"""Schemes, estimators and limit theory for kinetic particles."""

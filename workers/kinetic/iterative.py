@@ -1,0 +1,156 @@
+"""A contrast whose parameters enter in any way, minimised by repeated passes over the path."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import cast
+
+import numpy as np
+import sympy
+
+from ...models.base import names_in
+from ...models.functions import Expr, symbol
+from ...models.kinetic.model import KineticModel
+from ...models.structure import has_free_sign
+from ..estimates import Estimates, Floats, Status
+from ..kernels.expressions import derivative
+from ..linear_algebra import symmetric, triangle
+from ..observations import NO_WRAP, Block, Paths
+from ..optimiser import Terms, Which, best_start, box, minimise
+from ..point import Problem
+from .sums import STEP, PathSums, Product, Summands, changes
+from .weighting import Weighting, vanishing
+
+# The search for a start sees about this many frames, or more if there are few particles.
+_COARSE_FRAMES, _COARSE_TERMS = 24, 2000
+
+
+def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Estimates:
+    """A coarser view of the same paths says nearly as much about the drift, so it finds the start."""
+    layout, frames = paths.sampling.layout, paths.sampling.frames
+    stride = max(1, frames // max(_COARSE_FRAMES, _COARSE_TERMS // layout.particles))
+    stride = 1 if paths.sampling.gaps else stride
+    objective = _Objective(problem, weighting, paths)
+    coarse = _Objective(problem, weighting, paths.every(stride)) if stride > 1 else objective
+    start = best_start(coarse, problem, layout.replications)
+    bounds = box(problem, problem.parameters)
+    start = np.where(
+        _free_signs(problem.model, problem.parameters) & (bounds[1] > 0), abs(start), start
+    )
+    found = minimise(objective, start, bounds).estimates(problem.parameters)
+    return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)
+
+
+@lru_cache(maxsize=256)
+def _free_signs(model: KineticModel, parameters: tuple[str, ...]) -> np.ndarray:
+    entries = [*model.b, *(a**2 for a in model.a)]
+    return np.array([has_free_sign(name, entries) for name in parameters])
+
+
+def parameters_in(entries: Sequence[Expr], parameters: Sequence[str]) -> list[str]:
+    return [name for name in parameters if name in names_in(*entries)]
+
+
+def information_summands(model: KineticModel, parameters: tuple[str, ...]) -> list[list[Product]]:
+    """The triangles of ∇b∇bᵀ/a² and ∇ℓ∇ℓᵀ with ℓ = log a², each over the parameters in it."""
+    drift, logs = _gradients(model, parameters)
+    return [
+        [
+            (first / a**2, second)
+            for first, second, a in zip(drift[i], drift[j], model.a, strict=True)
+        ]
+        for i, j in triangle(len(drift))
+    ] + [list(zip(logs[i], logs[j], strict=True)) for i, j in triangle(len(logs))]
+
+
+def _gradients(
+    model: KineticModel, parameters: tuple[str, ...]
+) -> tuple[list[list[Expr]], list[list[Expr]]]:
+    """∇b and ∇ log a², as (parameter, component)."""
+    in_drift, in_diffusion = parameters_in(model.b, parameters), parameters_in(model.a, parameters)
+    return (
+        [[derivative(b, symbol(name)) for b in model.b] for name in in_drift],
+        [[derivative(a**2, symbol(name)) / a**2 for a in model.a] for name in in_diffusion],
+    )
+
+
+def _summands(model: KineticModel, parameters: tuple[str, ...]) -> list[list[Product]]:
+    one, variances = sympy.S.One, [a**2 for a in model.a]
+    residuals = [change - STEP * b for change, b in zip(changes(model), model.b, strict=True)]
+    weighted = [r / variance for r, variance in zip(residuals, variances, strict=True)]
+    squares = [sympy.Mul(w, r, evaluate=False) for w, r in zip(weighted, residuals, strict=True)]
+    drift, logs = _gradients(model, parameters)
+    return [
+        vanishing(variances),
+        [(square, one) for square in squares],
+        [(sympy.log(variance, evaluate=False), one) for variance in variances],
+        *(list(zip(weighted, slopes, strict=True)) for slopes in drift),
+        *(list(zip(squares, slopes, strict=True)) for slopes in logs),
+        *([(slope, one) for slope in slopes] for slopes in logs),
+        *information_summands(model, parameters),
+    ]
+
+
+class Placement:
+    """Puts sums over the drift's or the diffusion's parameters among all the parameters."""
+
+    def __init__(self, entries: Sequence[Expr], parameters: Sequence[str]) -> None:
+        self._size = len(parameters)
+        self._places = np.array(
+            [parameters.index(n) for n in parameters_in(entries, parameters)], int
+        )
+        self.in_vector = len(self._places)
+        self.in_matrix = len(triangle(self.in_vector))
+
+    def vector(self, sums: Floats) -> Floats:
+        result = np.zeros((len(sums), self._size))
+        result[:, self._places] = sums
+        return result
+
+    def matrix(self, sums: Floats) -> Floats:
+        result = np.zeros((len(sums), self._size, self._size))
+        result[:, self._places[:, None], self._places] = symmetric(sums, self.in_vector)
+        return result
+
+
+class _Objective:
+    def __init__(self, problem: Problem, weighting: Weighting, paths: Paths) -> None:
+        model, names = cast(KineticModel, problem.model), problem.parameters
+        self._names, self._weighting, self._paths = names, weighting, paths
+        b, a = self._drift, self._diffusion = Placement(model.b, names), Placement(model.a, names)
+        sizes = [4, b.in_vector, a.in_vector, a.in_vector, b.in_matrix, a.in_matrix]
+        self._parts = [
+            slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)
+        ]
+        summands = Summands(_summands, (model, names))
+        self._sums = PathSums(
+            model, weighting.view, summands, sum(sizes) - 1, paths.sampling, problem.known
+        )
+        replications = paths.sampling.layout.replications
+        self._position = np.ones((replications, len(names)))
+        self.vanished = np.zeros(replications, bool)
+        """Whether the diffusion was zero somewhere, at the last values tried."""
+
+    def __call__(self, position: Floats, which: Which) -> Terms:
+        sampling, b, a = self._paths.sampling, self._drift, self._diffusion
+        self._position[which] = position
+        self._sums.set(self._names, self._position)
+        sums = sampling.layout.new_sums(self._sums.size)
+        for groups in sampling.layout.groups_of(which):
+            block = Block(self._paths.values[groups], groups, NO_WRAP, 0, sampling.frames)
+            self._sums.add(block, sums[groups])
+        totals = sampling.layout.totals(sums)[which]
+        scalars, score, squares_slope, logs_slope, drift, diffusion = (
+            totals[:, p] for p in self._parts
+        )
+        self.vanished[which] = scalars[:, 1] > 0
+        return self._weighting.terms(
+            squares=scalars[:, 2] / sampling.step,
+            logs=scalars[:, 3],
+            drift_score=b.vector(score),
+            squares_slope=a.vector(squares_slope) / sampling.step,
+            logs_slope=a.vector(logs_slope),
+            drift_information=b.matrix(drift) * sampling.step,
+            diffusion_information=a.matrix(diffusion),
+        )

@@ -1,0 +1,101 @@
+"""The kernel that advances kinetic particles, by the exact step or the general one."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import cast
+
+import numpy as np
+
+from ...models.functions import Expr, symbol
+from ...models.kinetic.linear import linear_form
+from ...models.kinetic.model import KineticModel
+from ...models.state import TIME, local
+from ..kernels.compiler import kernel
+from ..kernels.crowd import Crowd, Snapshot, Steps
+from ..kernels.flow import Array, Scratch, loop
+from ..kernels.lanes import Index, Real
+from ..kernels.streams import Stream
+from ..layout import Layout
+from ..point import Point
+from ..simulation import Advance
+from .exact import exact_constants, exact_step
+from .weak_second_order import PARTICLES, SUBSTEP, weak_step
+
+
+def kinetic_scheme(point: Point, layout: Layout, *, merged: bool) -> Advance:
+    model, substeps = cast(KineticModel, point.model), int(point.design["substeps"])
+    h = point.step / substeps
+    form = linear_form(model)
+    values = exact_constants(form, point.values, h) if form else point.values
+    values = {**values, SUBSTEP.name: h, PARTICLES.name: layout.particles}
+    names = tuple(sorted(values))
+    constants = np.array([values[name] for name in names], float)
+    advance, spread = _advance(model, names, layout.padded, merged), int(layout.spread)
+    return lambda *block: advance(*block, constants, substeps, spread)
+
+
+@kernel
+def _advance(
+    model: KineticModel,
+    names: tuple[str, ...],
+    padded: bool,
+    merged: bool,
+    /,
+    values: Array,
+    streams: Array,
+    wrap: Index,
+    start: Index,
+    stop: Index,
+    constants: Array,
+    substeps: Index,
+    spread: Index,
+) -> None:
+    shared = {symbol(name): constants[k] for k, name in enumerate(names)}
+    h, steps = shared[SUBSTEP], Steps()
+    noise = [[local(f"{kind} noise {k}") for kind in ("first", "second")] for k in range(model.dim)]
+    if linear_form(model):
+        formulas, scales = exact_step(model, noise), None
+    else:
+        formulas = weak_step(model, steps, *zip(*noise, strict=True))
+        scales = h.sqrt(), (h / 12.0).sqrt()
+
+    def normals(stream: Stream) -> list[Sequence[Real]]:
+        pairs: list[Sequence[Real]] = [stream.normals() for _ in noise]
+        return [_merge(pair, stream.normals()) for pair in pairs] if merged else pairs
+
+    def step(crowd: Crowd, now: Array, after: Array, generators: Array, taken: Index) -> None:
+        def draw(row: Index) -> list[Real]:
+            drawn = taken * (2 * model.dim * (2 if merged else 1))
+            with Stream(generators.part(row), drawn) as stream:
+                pairs = normals(stream)
+            return [pair[k] * scales[k] if scales else pair[k] for pair in pairs for k in range(2)]
+
+        def read(row: Index) -> dict[Expr, Real]:
+            return {name: now[row, k] for k, name in enumerate(model.state)}
+
+        timed, drawn_names = (
+            {**shared, TIME: taken.as_real() * h},
+            [n for two in noise for n in two],
+        )
+        snapshot = Snapshot(crowd, timed, read, model.x[0], steps, drawn_names, draw)
+        for row, value in snapshot.rows(formulas):
+            for k, result in enumerate([value(formula) for formula in formulas]):
+                after[row, k] = result
+
+    with Scratch(values.shape[2]) as scratch:
+        crowd = Crowd(values.shape[2], spread, padded, scratch)
+        for frame in loop(start, stop):
+            for substep in loop(substeps):
+                # The first substep reads the last frame, and the others work in place.
+                source = (frame + substep - 1).at_most(frame)
+                for group in loop(values.shape[0]):
+                    now, after = values.part(group, source & wrap), values.part(group, frame & wrap)
+                    step(crowd, now, after, streams.part(group), (frame - 1) * substeps + substep)
+
+
+def _merge(early: Sequence[Real], late: Sequence[Real]) -> Sequence[Real]:
+    """The standardised W and H of a step, from those of its two halves."""
+    area = (early[1] + late[1]) * math.sqrt(1 / 8) + (early[0] - late[0]) * math.sqrt(3 / 8)
+    return (early[0] + late[0]) * math.sqrt(1 / 2), area

@@ -1,0 +1,50 @@
+"""From a contrast's sums to its value, gradient and sandwich matrices."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import sympy
+
+from ...models.functions import Expr, Sign
+from ...models.state import TIME, Local
+from ..estimates import Floats
+from ..optimiser import Terms
+from .sums import Product, View
+
+
+@dataclass(frozen=True)
+class Weighting:
+    view: View
+    weight: float
+    """Of the squared residuals, against the logarithm of the diffusion."""
+    factor: float
+    """The limit variance of the diffusion's parameters, in units of Δ/N over their information."""
+
+    def terms(
+        self,
+        *,
+        squares: Floats,
+        logs: Floats,
+        drift_score: Floats,
+        squares_slope: Floats,
+        logs_slope: Floats,
+        drift_information: Floats,
+        diffusion_information: Floats,
+    ) -> Terms:
+        """With residuals r = change − Δb and ℓ = log a², the arguments are the sums of
+
+        r²/(Δa²), ℓ, r∇b/a², r²∇ℓ/(Δa²), ∇ℓ, Δ∇b∇bᵀ/a² and ∇ℓ∇ℓᵀ.
+        """
+        w = self.weight
+        return Terms(
+            value=(w * squares + logs) / 2,
+            gradient=(logs_slope - w * squares_slope) / 2 - w * drift_score,
+            curvature=w * drift_information + diffusion_information / 2,
+            variability=w**2 * drift_information + self.factor / 4 * diffusion_information,
+        )
+
+
+def vanishing(variances: list[Expr]) -> list[Product]:
+    """The summand that counts the terms whose diffusion is zero, against assumption A3."""
+    return [(sympy.Add(1, -Sign(v)), sympy.S.One) for v in variances if v.has(Local, TIME)]

@@ -1,0 +1,176 @@
+"""Minimise a contrast or a negative log-likelihood for many replications at once.
+
+It takes damped scoring steps, corrected by secants near the minimum, inside a box. Each
+replication follows its own course, so its result does not depend on the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .estimates import Estimates, Floats, Status
+from .linear_algebra import apply, dot, invert, outer
+from .point import Problem
+
+Which = NDArray[np.intp]
+
+
+class Terms(NamedTuple):
+    """An objective on the scale of a negative log-likelihood, by replication."""
+
+    value: Floats
+    gradient: Floats
+    curvature: Floats
+    """The expected Hessian, which is positive semi-definite."""
+    variability: Floats
+    """The covariance of the gradient. For a likelihood it equals `curvature`."""
+
+
+Objective = Callable[[Floats, Which], Terms]
+"""The terms at (replication, parameter) values, for the replications listed."""
+
+
+class Minimum(NamedTuple):
+    position: Floats
+    terms: Terms
+    """As evaluated at most one `tolerance` away."""
+    converged: NDArray[np.bool_]
+    pinned: NDArray[np.bool_]
+    """(replication, parameter): whether a bound holds it."""
+
+    def estimates(self, parameters: tuple[str, ...]) -> Estimates:
+        """With sandwich covariances. A fit that hit a bound or did not converge keeps its value."""
+        inverse, singular = invert(self.terms.curvature)
+        status = np.full(len(singular), Status.OK, np.uint8)
+        status[~self.converged] = Status.NOT_CONVERGED
+        status[self.converged & self.pinned.any(axis=1)] = Status.AT_BOUND
+        covariance = inverse @ self.terms.variability @ inverse
+        found = Estimates(parameters, self.position, covariance, status)
+        return found.failing(singular & ~self.pinned.any(axis=1), Status.SINGULAR)
+
+
+def box(problem: Problem, names: Sequence[str]) -> tuple[Floats, Floats]:
+    lower, upper = np.array([problem.bounds_of(name) for name in names], float).reshape(-1, 2).T
+    return lower, upper
+
+
+def neutral_starts(problem: Problem, names: Sequence[str]) -> Floats:
+    """Starting values inside the bounds that owe nothing to the truth, as (start, parameter).
+
+    A user's guesses replace the first. Where a box says where to look, there are more of them.
+    """
+    lower, upper = box(problem, names)
+    boxed = np.isfinite(lower) & np.isfinite(upper)
+    order = np.arange(len(names))
+    magnitudes = [0.7, 4.0, 0.12] + [0.7] * 5 * bool(boxed.any())
+    # Unequal values keep differences of parameters away from zero.
+    starts = np.outer(magnitudes, 1 + 0.07 * order)
+    strata = (np.outer(np.arange(len(starts)), 2 * order + 3) + len(starts) // 2) % len(starts)
+    with np.errstate(invalid="ignore"):
+        inside = np.where(np.isfinite(lower), lower + starts, upper - starts)
+        starts = np.where((lower < starts) & (starts < upper), starts, inside)
+        starts = np.where(boxed, lower + (upper - lower) * (strata + 0.5) / len(starts), starts)
+    starts[0] = [problem.start.get(name, starts[0, k]) for k, name in enumerate(names)]
+    return starts
+
+
+def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
+    """Each replication's lowest rough minimum from the `neutral_starts`, for a cheap objective."""
+    starts = neutral_starts(problem, problem.parameters)
+
+    def from_all(position: Floats, which: Which) -> Terms:
+        edges = np.searchsorted(which, np.arange(len(starts) + 1) * replications)
+        parts = [
+            objective(position[a:b], which[a:b] % replications) for a, b in pairwise(edges) if a < b
+        ]
+        return Terms(*map(np.concatenate, zip(*parts, strict=True)))
+
+    bounds = box(problem, problem.parameters)
+    found = minimise(from_all, np.repeat(starts, replications, axis=0), bounds, 0.3, iterations=40)
+    values = np.where(_is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
+    return found.position[values.argmin(axis=0) * replications + np.arange(replications)]
+
+
+def minimise(
+    objective: Objective,
+    start: Floats,
+    bounds: tuple[Floats, Floats],
+    tolerance: float = 1e-4,
+    iterations: int = 200,
+) -> Minimum:
+    """Stop where the next step is under `tolerance` standard errors, and take that step."""
+    position = np.clip(start, *bounds)
+    active = np.arange(len(position))
+    terms = Terms(*map(np.array, objective(position, active)))
+    metric, damping = terms.curvature.copy(), np.zeros(len(position))
+    converged, pinned = np.zeros(len(position), bool), np.zeros(position.shape, bool)
+    active = active[_is_finite(terms)]
+    for _ in range(iterations):
+        here, gradient = position[active], terms.gradient[active]
+        step, pinned[active] = _step(here, gradient, metric[active], bounds)
+        remaining = -dot(gradient, step)
+        arrived = remaining < tolerance**2
+        position[active[arrived]] = np.clip(here + step, *bounds)[arrived]
+        converged[active[arrived]] = True
+        going = ~arrived & (damping[active] < 1e12)
+        active, here, gradient, step, remaining = (
+            values[going] for values in (active, here, gradient, step, remaining)
+        )
+        if not active.size:
+            break
+        if damping[active].any():
+            step, _ = _step(here, gradient, metric[active], bounds, damping[active])
+        trial = np.clip(here + step, *bounds)
+        found = objective(trial, active)
+        moved, change = trial - here, found.gradient - gradient
+        # Near the minimum the value's rounding hides its fall, which the slopes still show.
+        fall = terms.value[active] - found.value
+        by_slopes = -dot(gradient + change / 2, moved)
+        close = (remaining < 0.01) & (np.abs(fall) < 0.01)
+        better = (np.where(close, by_slopes, fall) > 0) & _is_finite(found)
+        updated = _secant_update(metric[active], moved, change)
+        use_secant = (remaining < 4) & np.isfinite(updated).all(axis=(1, 2))
+        improved = active[better]
+        metric[improved] = np.where(use_secant[:, None, None], updated, found.curvature)[better]
+        position[improved] = trial[better]
+        for kept, new in zip(terms, found, strict=True):
+            kept[improved] = new[better]
+        eased = np.where(damping[active] > 1e-4, damping[active] / 10, 0.0)
+        damping[active] = np.where(better, eased, np.maximum(10 * damping[active], 1e-2))
+    return Minimum(position, terms, converged, pinned)
+
+
+def _step(
+    position: Floats,
+    gradient: Floats,
+    metric: Floats,
+    bounds: tuple[Floats, Floats],
+    damping: Floats | float = 0.0,
+) -> tuple[Floats, NDArray[np.bool_]]:
+    """The scoring step in the parameters that no bound holds, and which ones a bound does hold."""
+    pinned = ((position <= bounds[0]) & (gradient > 0)) | ((position >= bounds[1]) & (gradient < 0))
+    if pinned.any():
+        metric = np.where(pinned[:, :, None] | pinned[:, None, :], np.eye(len(pinned.T)), metric)
+        gradient = np.where(pinned, 0.0, gradient)
+    return -apply(invert(metric, damping)[0], gradient), pinned
+
+
+def _secant_update(metric: Floats, moved: Floats, change: Floats) -> Floats:
+    """The BFGS update, or NaN where the objective is not convex along the step."""
+    predicted = apply(metric, moved)
+    observed, expected = dot(moved, change), dot(moved, predicted)
+    observed = np.where(observed > 0.01 * expected, observed, np.nan)
+    return (
+        metric
+        + outer(change, change) / observed[:, None, None]
+        - outer(predicted, predicted) / expected[:, None, None]
+    )
+
+
+def _is_finite(terms: Terms) -> NDArray[np.bool_]:
+    return np.isfinite(terms.value + terms.gradient.sum(axis=1) + terms.curvature.sum(axis=(1, 2)))

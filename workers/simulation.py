@@ -1,0 +1,105 @@
+"""Simulated observations, made in blocks of time that stay in the processor's cache."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..models.initial import Uniform
+from .degradation import Degradation
+from .estimates import Floats
+from .kernels.streams import States, draw, seed_streams
+from .layout import LANES, Layout, aligned_zeros
+from .observations import HISTORY, NO_WRAP, Block, Observations, Paths, Sampling
+from .point import Point
+
+BLOCK_BYTES = 2**19
+# Below this many rows, one step's chain of instructions would leave the processor waiting.
+_ROWS_IN_FLIGHT = 16
+
+Advance = Callable[[Floats, States, int, int, int], None]
+"""A scheme: (values, streams, wrap, start, stop) fills the frames from start to stop of a block."""
+
+
+class Simulation(Observations):
+    """A run of replications at a point. Each call of `blocks` gives the same numbers."""
+
+    def __init__(self, point: Point, first: int, layout: Layout, advance: Advance) -> None:
+        self._point, self._first, self._advance = point, first, advance
+        frames, gaps = int(point.design["n"]) + 1, point.design.get("missing", 0) > 0
+        self.sampling = Sampling(layout, frames, len(point.model.state), point.step, gaps=gaps)
+        self._last_frame = np.empty(0)
+
+    @property
+    def diverged(self) -> NDArray[np.bool_]:
+        """Which replications left the floats, once all blocks are made. None can come back."""
+        final = self.sampling.layout.unpack(self._last_frame[:, np.newaxis])
+        return ~np.isfinite(final).all(axis=(1, 2, 3))
+
+    def blocks(self) -> Iterator[Block]:
+        layout = self.sampling.layout
+        together = min(layout.groups, -(-_ROWS_IN_FLIGHT // layout.rows))
+        return self._blocks(together, ring_frames(together * frame_bytes(self.sampling)))
+
+    def blocks_of_all_groups(self, size: int) -> Iterator[Block]:
+        """Blocks of about `size` bytes, each with every replication."""
+        groups = self.sampling.layout.groups
+        return self._blocks(groups, ring_frames(groups * frame_bytes(self.sampling), size))
+
+    def held(self) -> Paths:
+        (block,) = self._blocks(self.sampling.layout.groups, None)
+        times = np.arange(self.sampling.frames) * self.sampling.step
+        return Paths(self.sampling, block.values, times)
+
+    def _blocks(self, together: int, capacity: int | None) -> Iterator[Block]:
+        layout, frames = self.sampling.layout, self.sampling.frames
+        if capacity is None or capacity >= frames:
+            capacity, wrap, length = frames, NO_WRAP, frames
+        else:
+            wrap, length = capacity - 1, capacity - HISTORY
+        ring = aligned_zeros((together, capacity, layout.rows, self.sampling.variables, LANES))
+        streams = self._streams("path")
+        degradation = Degradation.of(self._point, ring.shape, self._streams)
+        state = self._initial_state()
+        for first in range(0, layout.groups, together):
+            groups = slice(first, min(first + together, layout.groups))
+            values, generators = ring[: groups.stop - first], streams[groups]
+            values[:, 0] = state[groups]
+            for start in range(0, frames, length):
+                stop = min(start + length, frames)
+                self._advance(values, generators, wrap, start or 1, stop)
+                if stop == frames:
+                    state[groups], self._last_frame = values[:, (frames - 1) & wrap], state
+                block = Block(values, groups, wrap, start, stop)
+                yield degradation.apply(block) if degradation else block
+
+    def _streams(self, purpose: str) -> States:
+        return seed_streams(self._point.stream_key(purpose), self.sampling.layout, self._first)
+
+    def _initial_state(self) -> Floats:
+        """(group, row, variable, lane)"""
+        layout, parts = self.sampling.layout, []
+        for name, symbols in self._point.model.variables.items():
+            law, streams = self._point.initial[name], self._streams(f"initial {name}")
+            if isinstance(law, Uniform):
+                parts.append(
+                    law.low + (law.high - law.low) * draw(streams, len(symbols), normal=False)
+                )
+            else:
+                parts.append(law.mean + law.sd * draw(streams, len(symbols), normal=True))
+        state = np.concatenate(parts, axis=2)
+        if layout.padded:
+            state[:, -1, :, layout.particles % LANES :] = np.nan
+        return state
+
+
+def frame_bytes(sampling: Sampling) -> int:
+    """The size of one frame of one group."""
+    return sampling.layout.rows * sampling.variables * LANES * 8
+
+
+def ring_frames(bytes_per_frame: int, size: int = BLOCK_BYTES) -> int:
+    """A power of two, so that a frame's index is a mask away, and larger than `HISTORY`."""
+    return 1 << max(2, (size // bytes_per_frame).bit_length() - 1)
