@@ -71,7 +71,7 @@ class Kinetic(Family):
     def label(self, model: Model, paths: Floats, times: Floats) -> xr.Dataset:
         dim, axes = cast(KineticModel, model).dim, ("replication", "t", "particle", "axis")
         seen = zip(model.variables, np.split(paths, paths.shape[-1] // dim, axis=-1), strict=False)
-        coordinates = {"t": times, "particle": np.arange(paths.shape[2]), "axis": np.arange(dim)}
+        coordinates = {"t": times, "particle": np.arange(paths.shape[2]), "axis": list("xyz"[:dim])}
         labelled = xr.Dataset({name: (axes, values) for name, values in seen}, coordinates)
         return labelled if dim > 1 else labelled.isel(axis=0, drop=True)
 
