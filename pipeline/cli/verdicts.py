@@ -1,6 +1,7 @@
 """The commands that read a store's results: summary, check and report."""
 
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -29,6 +30,12 @@ class Contents(StrEnum):
     failures = "failures"
 
 
+class FigureFormat(StrEnum):
+    pdf = "pdf"
+    svg = "svg"
+    png = "png"
+
+
 Store = Annotated[str, typer.Argument(metavar="STORE", help="The store that `run` wrote.")]
 FormatOption = Annotated[Format, typer.Option("--format", help="csv and json keep every digit.")]
 Level = Annotated[float, typer.Option(help="The level of the intervals whose coverage counts.")]
@@ -39,7 +46,7 @@ Tolerance = Annotated[
 
 
 def register(app: typer.Typer) -> None:
-    for command in (summary, check):
+    for command in (summary, check, report):
         app.command()(command)
 
 
@@ -104,6 +111,28 @@ def check(
         raise typer.Exit(CHECK_FAILED)
     if analysis.pending:
         raise typer.Exit(INCOMPLETE)
+
+
+def report(
+    store: Store,
+    path: Annotated[
+        Path | None,
+        typer.Option("--out", metavar="FILE.html", help="By default, beside the store."),
+    ] = None,
+    figures: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also save each figure there.")
+    ] = None,
+    figure_format: FigureFormat = FigureFormat.pdf,
+    tolerance: Tolerance = None,
+    level: Level = 0.95,
+) -> None:
+    """Write one self-contained page of verdicts, figures and tables."""
+    from ..report.document import write_report
+
+    analysis = _analyse(store, level, tolerance)
+    written = write_report(analysis, path, figures=figures, figure_format=figure_format.value)
+    _warn_if_partial(analysis)
+    out.print(str(written), soft_wrap=True)
 
 
 def _analyse(store: str, level: float, tolerances: list[str] | None = None) -> "Analysis":

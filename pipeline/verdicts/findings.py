@@ -86,7 +86,7 @@ def worst_failures(checks: pd.DataFrame, limit: int | None, distinct: bool = Fal
         failed = failed.sort_values("kind").drop_duplicates(["point", "estimator", "parameter"])
     rank = failed.groupby("check")["miss"].rank(method="first", ascending=False)
     chosen = failed.assign(rank=rank).sort_values(["rank", "kind"]).iloc[:limit]
-    return chosen.sort_values(["kind", "rank"]).to_dict("records")
+    return [*chosen.sort_values(["kind", "rank"]).to_dict("records")]
 
 
 def sentence(claim: Row) -> str:

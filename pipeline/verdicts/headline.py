@@ -19,6 +19,8 @@ from .tables import measured
 # Beyond this many rows, a table gives ranges over the points instead of each point.
 MOST_ROWS = 8
 MOST_FAILURES = 3
+# Once the regime is this small, a larger sample brings a point nearer to the limit than less of it.
+SMALL_REGIME = 0.1
 
 
 def headline(store: Source) -> Page:
@@ -66,7 +68,7 @@ def nearest_limit(analysis: Analysis) -> int:
     """The point where the theory should fit best, among those that are furthest along."""
     by_point = analysis.summary.groupby("point").agg(ok=("ok", "max"), sd=("limit_sd", "mean"))
     by_point["behind"] = by_point["ok"] < by_point["ok"].max() / 2
-    by_point["regime"] = analysis.design.regime
+    by_point["regime"] = analysis.design.regime.clip(lower=SMALL_REGIME)
     return by_point.sort_values(["behind", "regime", "sd"], kind="stable").index.tolist()[0]
 
 

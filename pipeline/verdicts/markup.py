@@ -15,6 +15,7 @@ from rich.text import Text
 
 VERDICT_STYLES = {"holds": "green", "undecided": "yellow", "fails": "bold red"}
 
+_NEGATIVE = re.compile(r"(?<![\w-])-(?=\d)")
 _GREEK = {
     unicodedata.lookup(f"GREEK {case} LETTER {name.replace('mbda', 'mda')}"): (
         rf"\ensuremath{{\{name}}}"
@@ -123,7 +124,7 @@ class Table:
         return ' style="text-align:left"' + (f' class="{kind}"' if kind else "")
 
     def _html(self, column: int, cell: str) -> str:
-        return html.escape(cell if self._is_text(column) else re.sub(r"-(?=\d)", "−", cell))
+        return html.escape(cell if column < self.labels else minus(cell))
 
     def _without_repeats(self) -> list[tuple[bool, list[str]]]:
         """Blank the leading labels that repeat the row above, and mark where a group starts."""
@@ -143,6 +144,11 @@ def printable(text: str) -> str:
     return text if text.isprintable() else "".join(c if c.isprintable() else " " for c in text)
 
 
+def minus(text: str) -> str:
+    """With true minus signs on its negative numbers."""
+    return _NEGATIVE.sub("−", text)
+
+
 def _markdown(cell: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|$&~#])", r"\\\1", printable(cell))
 
@@ -153,7 +159,7 @@ def _latex(cell: str) -> str:
         return f"${number[1]}{power}$"
     text = unicodedata.normalize("NFKC", printable(cell))
     escaped = "".join(_LATEX.get(c) or (c if _in_pdflatex(c) else f"[U+{ord(c):X}]") for c in text)
-    return re.sub(r"(?<![\w-])-(?=\d)", "$-$", escaped)
+    return _NEGATIVE.sub("$-$", escaped)
 
 
 def _in_pdflatex(character: str) -> bool:

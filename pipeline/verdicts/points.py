@@ -28,7 +28,7 @@ class Design:
 
     def full_label(self, point: int) -> str:
         """Every design value that is not zero, which switches an option off, and the regime."""
-        names = [name for name in self.table if self.table.at[point, name] != 0]
+        names = [name for name in self.table.columns if self.table.at[point, name] != 0]
         return f"{self.label(point, names)} ({self.regime_label(point)})"
 
     def regime_label(self, point: int) -> str:
@@ -43,11 +43,11 @@ def design_of(results: xr.Dataset) -> Design:
     index = pd.Index(results["point"].to_numpy(), name="point")
     names = json.loads(results.attrs["design_names"])
     table = pd.DataFrame({name: results[name].to_numpy() for name in names}, index=index)
-    truth = results["truth"].transpose("point", "parameter").to_pandas()
-    for name in truth:
+    truth = pd.DataFrame(results["truth"].transpose("point", "parameter").to_pandas())
+    for name in truth.columns:
         if name not in names and truth[name].nunique() > 1:
             table[f"{TRUTH_PREFIX}{name}"] = truth[name].to_numpy()
-    varying = [name for name in table if table[name].nunique(dropna=False) > 1]
+    varying = [name for name in table.columns if table[name].nunique(dropna=False) > 1]
     # A value that the run chose by itself follows the sweep. It is not one of the sweep's axes.
     stated = _stated(json.loads(results.attrs["study"]))
     swept = [name for name in varying if name in stated or name not in names]

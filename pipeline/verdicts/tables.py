@@ -208,6 +208,8 @@ def _cell(row: Row, name: str) -> str:
         return str(value)
     if name in CONSTANTS:
         return constant(value)
+    if name in ("correlation", "normal_distance") and math.isfinite(value):
+        return f"{value:.3f}"
     scale = 100 if name in SHARES else 1
     return with_error(scale * value, scale * row.get(f"{name}_mcse", math.nan))
 

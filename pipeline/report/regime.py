@@ -1,0 +1,130 @@
+"""Coverage over two swept values, and the lines on which the limit theory's regime is constant."""
+
+from __future__ import annotations
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm, ListedColormap
+
+from ..errors import StudyError
+from ..verdicts.analysis import Source, analyse
+from ..verdicts.points import Design, shown_name
+from . import style
+from .choices import REGIME, chosen_parameter, rows_of, sweep_axis
+
+# Orange for too little coverage and blue for too much, which colour blindness does not confuse.
+SHADES = ("#662506", "#CC4C02", "#FE9929", "#FEE391", "#F2F2F2", "#74A9CF")
+MOST_NUMBERED = 36
+
+
+def plot_coverage_map(
+    store: Source,
+    parameter: str | None = None,
+    estimator: str | None = None,
+    *,
+    x: str | None = None,
+    y: str | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """One estimator's coverage over two swept values, with lines of equal regime, such as NΔ.
+
+    Where further values are swept, each place shows the coverage that is furthest from nominal.
+    """
+    analysis, ax = analyse(store), style.axes(ax)
+    design, parameter = analysis.design, chosen_parameter(analysis, parameter)
+    rows = rows_of(analysis, parameter, estimator).dropna(subset="coverage")
+    names = [sweep_axis(analysis, name) for name in (x, y) if name is not None]
+    spare = [name for name in design.swept if name not in names]
+    if len(names) + len(spare) < 2 or REGIME in names or not len(rows):
+        raise StudyError("A map needs coverage over two swept values. Use plot_coverage instead.")
+    x, y = (spare.pop(0) if name is None else names.pop(0) for name in (x, y))
+    estimator = estimator or rows["estimator"].iloc[0]
+    rows = rows.loc[rows["estimator"] == estimator]
+    rows = rows.sort_values("coverage", key=lambda share: -(share - analysis.level).abs())
+    rows = rows.drop_duplicates([x, y])
+
+    level, miss = 100 * analysis.level, 100 * (1 - analysis.level)
+    reach = analysis.tolerances.coverage * miss
+    steps = [level - miss * times for times in (9, 3, 1)]
+    inner = [*(step for step in steps if 0 < step < level - reach), level - reach, level + reach]
+    edges = np.unique(np.clip([0, *inner, 100], 0, 100))
+    shades = SHADES[-len(inner) - 1 :][: len(edges) - 1]
+    numbered = rows[x].nunique() <= 7 and rows[y].nunique() <= 7 and len(rows) <= MOST_NUMBERED
+    marks = ax.scatter(
+        rows[x], rows[y], c=100 * rows["coverage"], s=380 if numbered else 55, zorder=2,
+        cmap=ListedColormap(shades), norm=BoundaryNorm(edges.tolist(), len(shades), clip=True),
+        edgecolors="0.35", linewidths=0.5,
+    )  # fmt: skip
+    for place_x, place_y, share in zip(rows[x], rows[y], rows["coverage"], strict=True):
+        if numbered:
+            ink = "white" if 100 * share < steps[1] else "black"
+            text = f"{100 * share:.0f}"
+            ax.text(place_x, place_y, text, ha="center", va="center", size="small", color=ink)
+    for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
+        values = np.unique(rows[name])
+        if values[0] > 0 and (len(values) < 3 or not np.allclose(np.diff(values, 2), 0)):
+            style.log_axis(axis, values, tick_values=True)
+    ax.margins(0.14 if numbered else 0.06)
+    ax.autoscale_view()
+    _draw_contours(ax, design, x, y)
+    bar = ax.figure.colorbar(marks, ax=ax, format="%g")
+    bar.set_label(style.literal(f"Coverage of {parameter}, {estimator} (%)"))
+    style.label(ax, shown_name(x), shown_name(y))
+    return ax
+
+
+def draw_regime_marks(ax: Axes, design: Design, x: str) -> None:
+    """Vertical lines at round values of the regime, if `x` alone determines it."""
+    powers = _power_law(design, [x])
+    if powers is None or np.allclose(design.regime, design.table[x]):
+        return
+    for value in _round_values(design):
+        place = float(np.exp((np.log(value) - powers[0]) / powers[1]))
+        ax.axvline(place, **style.GUIDE)
+        ax.annotate(
+            style.literal(f"{design.regime.name} = {value:g}"), (place, 0), (2, 3), rotation=90,
+            xycoords=ax.get_xaxis_transform(), textcoords="offset points",
+            size="x-small", color="0.35", va="bottom",
+        )  # fmt: skip
+
+
+def _draw_contours(ax: Axes, design: Design, x: str, y: str) -> None:
+    powers, values = _power_law(design, [x, y]), _round_values(design)
+    if powers is None or not values or np.abs(powers[1:]).min() < 1e-6:
+        return
+    ax.autoscale(False)
+    (left, right), (bottom, top) = ax.get_xlim(), ax.get_ylim()
+    across = np.geomspace(max(left, design.table[x].min() / 3), right, 400)
+    for value in values:
+        up = np.exp((np.log(value) - powers[0] - powers[1] * np.log(across)) / powers[2])
+        inside = np.flatnonzero((bottom <= up) & (up <= top))
+        if not len(inside):
+            continue
+        ax.plot(across[inside], up[inside], **style.GUIDE)
+        end = inside[-1]
+        on_right = end == len(across) - 1
+        ax.annotate(
+            style.literal(f"{design.regime.name} = {value:g}"), (across[end], up[end]), (1, 1),
+            textcoords="offset points", size="x-small", color="0.35", annotation_clip=False,
+            rotation=90 * on_right, ha="left" if on_right else "center",
+            va="center" if on_right else "bottom",
+        )  # fmt: skip
+
+
+def _power_law(design: Design, names: list[str]) -> np.ndarray | None:
+    """The coefficients of log regime on 1 and the logs of `names`, if that law is exact."""
+    values, regime = design.table[names].to_numpy(float), design.regime.to_numpy(float)
+    if not (np.all(values > 0) and np.all(regime > 0) and regime.max() > 1.001 * regime.min()):
+        return None
+    logs = np.column_stack([np.ones(len(values)), np.log(values)])
+    powers, _, rank, _ = np.linalg.lstsq(logs, np.log(regime))
+    exact = rank == len(powers) and np.allclose(logs @ powers, np.log(regime), atol=1e-6)
+    return powers if exact else None
+
+
+def _round_values(design: Design) -> list[float]:
+    least, most = design.regime.min(), design.regime.max()
+    if not least > 0:
+        return []
+    powers = range(int(np.ceil(np.log10(least) - 1e-9)), int(np.floor(np.log10(most) + 1e-9)) + 1)
+    return [10.0**power for power in powers]

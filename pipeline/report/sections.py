@@ -1,0 +1,161 @@
+"""The words and tables of the report."""
+
+from __future__ import annotations
+
+import json
+import math
+import shlex
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from ..verdicts import findings
+from ..verdicts.analysis import Analysis
+from ..verdicts.checks import FAILS, HOLDS
+from ..verdicts.digits import counted, significant
+from ..verdicts.markup import Table, minus
+from ..verdicts.points import plain, shown_name
+from ..verdicts.tables import claim_unit, layout, tolerance
+
+# Longer tables are cut, and say so: `sdestudy summary` has the rest.
+MOST_ROWS = 2000
+MOST_MESSAGES = 5
+LONGEST_STUDY = 200_000
+# A table with more rows than this starts folded.
+OPEN_ROWS = 32
+
+INTERVAL_MEASURES = ["model_se", "coverage", "bias_eliminated_coverage", "width", "power"]
+SHAPE_MEASURES = ["mean", "limit_sd", "factor", "skewness", "excess_kurtosis", "normal_distance"]
+
+
+class Claim(NamedTuple):
+    verdict: str
+    text: str
+    detail: str
+
+
+class Listing(NamedTuple):
+    heading: str
+    table: Table
+    folded: bool
+
+
+def claims(checks: pd.DataFrame) -> list[Claim]:
+    """One line for each kind of check: its verdict, the range measured and the tolerance."""
+    lines = []
+    for kind, rows in findings.kinds(checks).items():
+        scale, unit = claim_unit(kind)
+        values, measure = rows["value"], findings.MEASURES.get(kind, kind)
+        if rows["target"].nunique() > 1 and kind == "rate":
+            values, measure = values - rows["target"], "slope less its theoretical value"
+        elif rows["target"].nunique() > 1:
+            values, measure = values / rows["target"], "measured over theory"
+        ends = dict.fromkeys(
+            _rounded(scale * end, scale) + unit for end in values.agg(["min", "max"])
+        )
+        detail = f"{measure.capitalize()}: {' to '.join(ends)}"
+        detail = detail if values.notna().any() else "Not measured"
+        if len(rows.drop_duplicates(["tolerance_low", "tolerance_high"])) == 1:
+            detail += f" (tolerance {tolerance(rows.iloc[0].to_dict())})"
+        holds, fails = (int((rows["verdict"] == verdict).sum()) for verdict in (HOLDS, FAILS))
+        detail += f". Checks: {holds:,} of {len(rows):,} held" + f", {fails:,} failed" * bool(fails)
+        lines.append(Claim(findings.overall(rows), findings.CLAIMS[kind], minus(detail) + "."))
+    return lines
+
+
+def design_table(analysis: Analysis) -> Table:
+    """Each value of the design and of the truth, or the values that it runs through."""
+    design = analysis.design
+    truth = analysis.results["truth"]
+    columns = {name: design.table[name].to_numpy() for name in design.table.columns}
+    columns = {name: values for name, values in columns.items() if shown_name(name) == name}
+    columns[str(design.regime.name)] = design.regime.to_numpy()
+    for name in analysis.parameters:
+        columns[f"true {name}"] = truth.sel(parameter=name).to_numpy()
+    rows = [
+        [name, _values(values)] for name, values in columns.items() if np.isfinite(values).any()
+    ]
+    rows.append(["estimators", ", ".join(analysis.estimators)])
+    rows.append(["replications", f"{analysis.results.sizes['replication']:,} at each point"])
+    return Table(["Setting", "Values"], rows, prose={"Values"})
+
+
+def listings(analysis: Analysis) -> list[Listing]:
+    summary, checks = analysis.summary, analysis.checks
+
+    def measured(names: list[str]) -> list[str]:
+        return [name for name in names if summary[name].notna().any()]
+
+    unsettled = checks.loc[checks["verdict"] != HOLDS] if len(checks) > MOST_ROWS / 4 else checks
+    checks_heading = "Every check" if unsettled is checks else "Checks that do not hold"
+    tables = [
+        ("Performance", summary, None, math.inf),
+        ("Estimators compared on the same paths", analysis.comparison, None, OPEN_ROWS),
+        ("Rates", analysis.rates, None, OPEN_ROWS),
+        ("Intervals", summary, measured(INTERVAL_MEASURES), 0),
+        ("Limit law and shape", summary, measured(SHAPE_MEASURES), 0),
+        (checks_heading, unsettled, None, 0),
+    ]
+    return [
+        Listing(heading, cut(rows, measures), folded=len(rows) > open_rows)
+        for heading, rows, measures, open_rows in tables
+        if len(rows) and measures != []
+    ]
+
+
+def cut(rows: pd.DataFrame, measures: list[str] | None = None) -> Table:
+    table = layout(rows.iloc[:MOST_ROWS], measures)
+    if len(rows) > MOST_ROWS:
+        table.note += f" These are the first {MOST_ROWS:,} of {len(rows):,} rows."
+    return table
+
+
+def messages(analysis: Analysis) -> list[tuple[str, str]]:
+    """The commonest messages of failed fits, each with a command that repeats one."""
+    if analysis.store is None or analysis.failures.empty:
+        return []
+    from ..results import failure_messages
+
+    groups = failure_messages(analysis.store).groupby(["estimator", "message"], sort=False)
+    found = sorted((rows for _, rows in groups), key=len, reverse=True)[:MOST_MESSAGES]
+    return [
+        (
+            f"{first['estimator']}, {counted(len(rows), 'time')}: {first['message']}",
+            f"sdestudy replay {shlex.quote(store_name(analysis))} --point {first['point']} "
+            f"--replication {first['replication']}",
+        )
+        for rows in found
+        for first in [rows.iloc[0]]
+    ]
+
+
+def store_name(analysis: Analysis) -> str:
+    """Without its folders, which a published page should not give away."""
+    return (analysis.store or "STORE").replace("\\", "/").rstrip("/").rpartition("/")[2]
+
+
+def study_file(analysis: Analysis) -> str:
+    """Empty if it is too long to show."""
+    text = tomli_w.dumps(_without_none(json.loads(analysis.results.attrs["study"])))
+    return text if len(text) <= LONGEST_STUDY else ""
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item is not None}
+    return [*map(_without_none, value)] if isinstance(value, list) else value
+
+
+def _values(values: np.ndarray) -> str:
+    distinct = list(dict.fromkeys(map(plain, np.unique(values[np.isfinite(values)]))))
+    if len(distinct) > 12:
+        return f"{len(distinct):,} values from {distinct[0]} to {distinct[-1]}"
+    return ", ".join(distinct)
+
+
+def _rounded(value: float, scale: int) -> str:
+    if scale == 100:
+        return "100" if value == 100 else f"{min(value, 99.9):.1f}"
+    return f"{round(value, 3) + 0.0:.3f}" if abs(value) < 10 else significant(value, 3)
