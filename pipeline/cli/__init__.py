@@ -7,7 +7,8 @@ import typer
 from ...models.errors import ModelError
 from ...storage.errors import DataError, StoreError
 from ..errors import StudyError
-from . import fitting, studies, verdicts
+from ..running.errors import ClusterError
+from . import fitting, running, stores, studies, verdicts
 from .console import err
 
 BAD_INPUT = 2
@@ -21,7 +22,7 @@ def build() -> typer.Typer:
         pretty_exceptions_enable=False,
         rich_markup_mode=None,
     )
-    for module in (verdicts, studies, fitting):
+    for module in (running, verdicts, stores, studies, fitting):
         module.register(app)
     return app
 
@@ -30,6 +31,6 @@ def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     try:
         build()(arguments, prog_name="sdestudy")
-    except (ModelError, StudyError, StoreError, DataError) as error:
+    except (ModelError, StudyError, StoreError, DataError, ClusterError) as error:
         err.print(f"Error: {error}", soft_wrap=True)
         sys.exit(BAD_INPUT)

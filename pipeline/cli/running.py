@@ -1,0 +1,56 @@
+"""The command that runs a study."""
+
+import shlex
+from typing import Annotated
+
+import typer
+
+from .console import err, out
+
+INCOMPLETE = 3
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(run)
+
+
+def run(
+    study: Annotated[str, typer.Argument(help="A TOML file, or the name of a bundled study.")],
+    store: Annotated[
+        str | None,
+        typer.Option("--out", metavar="STORE", help="A folder or s3://... [default: NAME.zarr]"),
+    ] = None,
+    workers: Annotated[
+        int | None,
+        typer.Option(metavar="K", help="Cores of a local cluster; 0 for none. [default: all]"),
+    ] = None,
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="Use a running Dask scheduler.")
+    ] = None,
+    cluster: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Submit jobs to Slurm, PBS or the like.")
+    ] = None,
+    max_time: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Stop before, say, 30m, 12h or 11:30:00.")
+    ] = None,
+    progress: Annotated[bool, typer.Option(help="Show progress on stderr.")] = True,
+) -> None:
+    """Run, resume or extend a study, then print its main results and checks."""
+    from ..running.errors import IncompleteRunError
+    from ..running.run import Attempt
+
+    attempt = Attempt(max_time)
+    try:
+        attempt.run(study, store, workers, None, scheduler, cluster, progress)
+    except (IncompleteRunError, KeyboardInterrupt) as reason:
+        look = f" `sdestudy status {shlex.quote(attempt.store)}` shows it." * attempt.begun
+        err.print(str(reason) or "Interrupted.", soft_wrap=True)
+        err.print(
+            f"The run is incomplete. Finished work is kept, and the same command resumes.{look}",
+            soft_wrap=True,
+        )
+        raise typer.Exit(INCOMPLETE) from None
+
+    from ..verdicts.headline import headline
+
+    out.print(headline(attempt.store))

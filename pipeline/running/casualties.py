@@ -1,0 +1,64 @@
+"""What becomes of a task whose worker died: usually bad luck, and sometimes the task's doing."""
+
+import math
+from collections import Counter, deque
+from dataclasses import replace
+
+from .work import Task
+
+TRIES = 3
+PARTS = 8
+PER_POINT = 3
+"""After this many replications have been set aside at one point, the rest of it is left too."""
+
+
+class Casualties:
+    """A lost batch is retried in parts, which narrows a real fault down to one replication.
+
+    The last try runs with no other task in flight, so a bystander is never blamed.
+    """
+
+    def __init__(self) -> None:
+        self.retries: deque[Task] = deque()
+        self.suspects: deque[Task] = deque()
+        self.set_aside: list[Task] = []
+
+    def lost(self, task: Task) -> None:
+        if task.replications > 1:
+            start, stop = task.rows
+            size = math.ceil(task.replications / PARTS)
+            parts = [(first, min(first + size, stop)) for first in range(start, stop, size)]
+            self.retries.extendleft(replace(task, rows=rows) for rows in reversed(parts))
+            return
+        task = replace(task, deaths=task.deaths + 1)
+        if task.deaths >= TRIES:
+            self.set_aside.append(task)
+        elif task.deaths == TRIES - 1:
+            self.suspects.append(task)
+        else:
+            self.retries.appendleft(task)
+
+    def avoided(self) -> set[int]:
+        """The points whose batches wait until their suspects are cleared."""
+        counts = Counter(task.point for task in (*self.suspects, *self.set_aside))
+        return {point for point, count in counts.items() if count >= PER_POINT}
+
+    def retry(self) -> Task | None:
+        avoided = self.avoided()
+        task = next((task for task in self.retries if task.point not in avoided), None)
+        if task:
+            self.retries.remove(task)
+        return task
+
+    def last_try(self) -> Task | None:
+        return self.suspects.popleft() if self.suspects else None
+
+    def describe(self) -> str:
+        named = "; ".join(map(str, self.set_aside))
+        points = ", ".join(map(str, sorted(self.avoided())))
+        rest = f" The remaining batches of point {points} were left as well." if points else ""
+        return (
+            f"Set aside after killing a worker {TRIES} times: {named}.{rest} "
+            "The usual causes are too little memory and a crash in an estimator's compiled code; "
+            "`sdestudy replay` runs one replication in the foreground."
+        )

@@ -1,0 +1,176 @@
+"""Fitting a study into a store: what may be added, and what is refused."""
+
+import json
+import math
+import uuid
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+from ...storage.errors import StoreError
+from ...storage.store.files import Files
+from ...storage.store.manifest import (
+    BLOCK_ROWS,
+    Cell,
+    EstimatorRecord,
+    Manifest,
+    PathSet,
+    PointRecord,
+)
+from ...storage.store.paths import CHUNK_BYTES
+from ...storage.store.writer import has_results
+from ...workers.batch import Footprint
+from ...workers.estimates import Status
+from ...workers.estimator import Estimator
+from ...workers.point import Point
+from ..study import Study
+from .versions import recorded_versions
+
+DEFAULT_PATHS = 4
+DEFAULT_PATH_POINTS = 1000
+DEFAULT_POINT_BYTES = 16 * 10**6
+DEFAULT_STORE_BYTES = 256 * 10**6
+GROUP_SECONDS = 5.0
+
+
+def differences(manifest: Manifest, study: Study) -> list[str]:
+    """The fields in which a study differs from a store's, so that their results are unlike."""
+    old, new = manifest.identity, study.identity()
+    return [
+        f"{field} is {new.get(field, 'absent')}, and was {old.get(field, 'absent')}"
+        for field in old | new
+        if old.get(field) != new.get(field)
+    ]
+
+
+def changed_estimators(manifest: Manifest, estimators: Sequence[Estimator]) -> list[str]:
+    stored = manifest.estimators
+    return [
+        e.name
+        for e in estimators
+        if e.name in stored and stored[e.name].fingerprint != e.fingerprint
+    ]
+
+
+def starting_manifest(
+    files: Files, stored: Manifest | None, study: Study, estimators: Sequence[Estimator]
+) -> Manifest:
+    """A copy of the stored manifest, or an empty one. What has no results yet may still change."""
+    changes = differences(stored, study) if stored else []
+    if stored is None or (changes and not has_results(files, stored)):
+        return Manifest(identity=study.identity(), block_rows=BLOCK_ROWS, block_columns=0)
+    if changes:
+        raise StoreError(
+            f"{files.location} holds results that this study's must not be mixed with: "
+            f"{'; '.join(changes)}. Undo the change, or name a new store with --out."
+        )
+    manifest = stored.model_copy(deep=True)
+    for name in changed_estimators(stored, estimators):
+        if has_results(files, stored, name):
+            raise StoreError(
+                f"estimators: the code or settings of {name!r} differ from those that wrote its "
+                f"results in {files.location}. Give it a new name to run it beside the old one, "
+                "or name a new store with --out."
+            )
+        manifest.id = uuid.uuid4().hex  # Disowns what the old code may still be computing.
+        for point in manifest.points:
+            point.cells.pop(name, None)
+    return manifest
+
+
+def conflicts(record: PointRecord, point: Point) -> list[str]:
+    """The settings outside a point's key, such as the scheme's, that differ. 0 leaves one open."""
+    return [
+        f"design.{name} is {value}, and was {record.design.get(name)}"
+        for name, value in point.design.items()
+        if value and record.design.get(name) != value
+    ]
+
+
+def places(manifest: Manifest, points: Sequence[Point]) -> list[int | None]:
+    """Where each point is in the store, or None for a new one."""
+    free = defaultdict(list)
+    for index, record in enumerate(manifest.points):
+        free[record.key].append(index)
+    found: dict[int, int] = {}
+    # Points that leave a setting open take what the others have not claimed.
+    for position, point in sorted(
+        enumerate(points), key=lambda p: -sum(map(bool, p[1].design.values()))
+    ):
+        for index in free[point.key]:
+            if not conflicts(manifest.points[index], point):
+                found[position] = index
+                free[point.key].remove(index)
+                break
+    for position, point in enumerate(points):
+        if position not in found and free[point.key]:
+            index = free[point.key][0]
+            raise StoreError(
+                f"Point {index} of the store was simulated by another scheme: "
+                f"{'; '.join(conflicts(manifest.points[index], point))}. "
+                "Undo the change, or name a new store with --out."
+            )
+    return [found.get(position) for position in range(len(points))]
+
+
+def record_study(manifest: Manifest, study: Study, estimators: Sequence[Estimator]) -> None:
+    table = json.dumps(study.as_table())
+    if table not in manifest.studies[-1:]:
+        manifest.studies.append(table)
+    manifest.attrs = {
+        "title": study.title or study.name,
+        "study": table,
+        "seed": str(study.seed),
+        "versions": json.dumps(recorded_versions()),
+    }
+    manifest.statuses = {status.value: status.label for status in Status}
+    manifest.replications = max(manifest.replications, study.replications)
+    for estimator in estimators:
+        manifest.estimators[estimator.name] = EstimatorRecord(
+            fingerprint=estimator.fingerprint, study=len(manifest.studies) - 1
+        )
+    for point in manifest.points:
+        for cell in point.cells.values():
+            cell.wanted = 0
+
+
+def append_point(manifest: Manifest, point: Point) -> int:
+    manifest.regime_label, regime = point.regime
+    record = PointRecord(
+        key=point.key, study=0, design=dict(point.design), truth=dict(point.truth), regime=regime
+    )
+    manifest.points.append(record)
+    manifest.parameters = list(dict.fromkeys([*manifest.parameters, *point.truth]))
+    return len(manifest.points) - 1
+
+
+def add_cells(
+    manifest: Manifest, index: int, point: Point, parameters: Mapping[str, list[str]]
+) -> None:
+    record = manifest.points[index]
+    for estimator, names in parameters.items():
+        record.cells.setdefault(estimator, Cell(parameters=names))
+        record.truth |= {name: point.true_value(name) for name in names}
+        manifest.parameters = list(dict.fromkeys([*manifest.parameters, *names]))
+
+
+def wanted_paths(
+    stored: PathSet | None, study: Study, cost: Footprint, index: int, points: int
+) -> PathSet | None:
+    """The trajectories to hold at a point: those it has, and those that the study asks for."""
+    asked, thin = study.store.trajectories, study.store.thin
+    size = max(1, cost.path_bytes // thin)
+    if asked is None:
+        budget = min(DEFAULT_POINT_BYTES, DEFAULT_STORE_BYTES // min(points, DEFAULT_PATH_POINTS))
+        asked = min(DEFAULT_PATHS, budget // size) if index < DEFAULT_PATH_POINTS else 0
+    count = study.replications if asked == "all" else min(int(asked), study.replications)
+    held = min(stored.count, stored.rows[-1][1]) if stored and stored.rows else 0
+    if not count:
+        return stored.model_copy(update={"count": held}) if stored and held else None
+
+    count = max(count, held)
+    largest = max(cost.lanes, min(CHUNK_BYTES // size, int(GROUP_SECONDS / cost.seconds)), 1)
+    group = math.ceil(count / math.ceil(count / largest))
+    # Paths are exactly reproducible, so they are rewritten rather than kept in far too many files.
+    if stored and stored.thin == thin and group < 8 * stored.group:
+        return stored.model_copy(update={"count": count})
+    return PathSet(count=count, thin=thin, group=group)

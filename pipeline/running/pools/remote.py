@@ -1,0 +1,142 @@
+"""Tasks on a Dask cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import time
+import uuid
+from abc import abstractmethod
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from typing import TYPE_CHECKING, Any
+
+from ..errors import ClusterError, IncompleteRunError
+from .base import Pool, WorkerLostError
+
+if TYPE_CHECKING:
+    from distributed import Client
+
+    from ....storage.store.journal import Ticket
+
+CONNECT_SECONDS = 10
+
+
+class DaskPool(Pool):
+    same_software = False
+    """Whether the workers run from the client's own files."""
+
+    def __init__(self) -> None:
+        self.cleanup = contextlib.ExitStack()
+        self.started: float | None = None
+        self.threads, self.counted = 0, 0.0
+
+    @abstractmethod
+    def connect(self, task_memory: int) -> Client:
+        """Make a client, and put on `cleanup` whatever must be closed."""
+
+    def replenish(self) -> None:
+        """Replace the workers that are lost."""
+
+    def start(self, task_memory: int) -> None:
+        from ..versions import required_versions
+
+        if self.started is None:
+            self.client = self.connect(task_memory)
+            self.executor = self.client.get_executor(pure=False)
+            self.versions = None if self.same_software else required_versions()
+            self.started = time.monotonic()
+
+    def inspect(self, ticket: Ticket | None) -> None:
+        from ..tasks import admit
+
+        if self.same_software:
+            return
+        with self._scheduler_needed():
+            answers: Any = self.client.run(admit, self.versions, ticket, on_error="return")
+        for address, answer in answers.items():
+            if isinstance(answer, ClusterError):
+                raise answer
+            # A worker that has just died is no reason to stop.
+            if isinstance(answer, Exception) and not isinstance(answer, OSError):
+                raise ClusterError(
+                    f"The worker {address} cannot run this sdestudy ({answer}). "
+                    "Start the workers from the same environment as the client."
+                )
+
+    def patience(self) -> float:
+        # Short while workers are still joining.
+        return min(1.0, 0.02 + (time.monotonic() - (self.started or 0)) / 20)
+
+    def slots(self) -> int:
+        with self._scheduler_needed():
+            if time.monotonic() - self.counted >= self.patience():
+                threads: Any = self.client.nthreads()
+                self.threads, self.counted = sum(threads.values()), time.monotonic()
+                self.replenish()
+        return self.threads
+
+    def submit(self, task: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        from ..tasks import perform
+
+        with self._scheduler_needed():
+            key = f"{task.__name__}-{uuid.uuid4().hex}"
+            return self.executor.submit(perform, self.versions, task, *arguments, key=key)
+
+    def result(self, future: Future[Any]) -> Any:
+        from distributed import KilledWorker
+
+        if future.cancelled():
+            raise IncompleteRunError("The scheduler was lost or restarted.")
+        if isinstance(future.exception(), KilledWorker):
+            raise WorkerLostError
+        return future.result()
+
+    def cancel(self) -> None:
+        if self.started is not None and self.client.status == "running":
+            with contextlib.suppress(OSError):
+                self.executor.shutdown(wait=False)
+
+    def close(self) -> None:
+        self.cleanup.close()
+
+    def open_client(self, cluster: Any) -> Client:
+        from distributed import Client
+
+        client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
+
+        @self.cleanup.callback
+        def close() -> None:
+            with contextlib.suppress(OSError):  # Its scheduler may be gone.
+                client.close(timeout=2)
+
+        return client
+
+    @contextlib.contextmanager
+    def _scheduler_needed(self) -> Iterator[None]:
+        try:
+            if self.client.status != "running":
+                raise ConnectionError
+            yield
+        except Exception as error:
+            if isinstance(error, OSError) or self.client.status != "running":
+                raise IncompleteRunError("The connection to the scheduler was lost.") from error
+            raise
+
+
+class Borrowed(DaskPool):
+    """A cluster that somebody else started, and that is left running."""
+
+    def __init__(self, client: Client | None, address: str | None) -> None:
+        super().__init__()
+        if client is not None and (client.asynchronous or client.status != "running"):
+            raise ClusterError("client is closed or asynchronous: pass an open, blocking Client.")
+        self.given, self.address = client, address
+
+    def connect(self, task_memory: int) -> Client:
+        try:
+            return self.given or self.open_client(self.address)
+        except (OSError, ValueError, TypeError, RuntimeError) as error:
+            raise ClusterError(
+                f"Cannot reach a scheduler at {self.address!r} ({error}). "
+                "Give --scheduler the address that `dask scheduler` printed, as tcp://HOST:PORT."
+            ) from error

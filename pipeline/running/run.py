@@ -1,0 +1,103 @@
+"""Running, resuming and extending a study."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import warnings
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, Any
+
+from .pools import choose_pool
+from .stopping import OutOfTimeError, Stop
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import xarray as xr
+    from distributed import Client
+
+    from ..study import Study
+
+
+def run(
+    study: str | Path | Mapping[str, Any] | Study,
+    out: str | os.PathLike[str] | None = None,
+    *,
+    workers: int | None = None,
+    client: Client | None = None,
+    scheduler: str | None = None,
+    cluster: str | os.PathLike[str] | None = None,
+    max_time: float | str | timedelta | None = None,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run whatever a store still lacks of a study, and open the results.
+
+    The same call starts a study, resumes it, repairs its store, and extends it by more
+    replications, points or estimators.
+
+    Args:
+        study: A TOML file, a bundled study's name, a dictionary or a `Study`.
+        out: The store, a folder or `s3://BUCKET/NAME.zarr`; by default `NAME.zarr` here.
+        workers: Processes of a local cluster, by default one for each core. With 0 everything
+            runs in this process, which suits small studies and debuggers.
+        client: A Dask client of your own, which is left open.
+        scheduler: The address of a running Dask scheduler.
+        cluster: A TOML file that describes a dask-jobqueue cluster.
+        max_time: Seconds, or a time such as "12h". The run stops before it has passed, and
+            the results are then partial.
+        progress: Whether to show progress on stderr.
+
+    Raises:
+        IncompleteRunError: If the disk filled, the scheduler was lost or a batch was set aside.
+        KeyboardInterrupt: On Ctrl-C or SIGTERM, once finished batches are committed.
+    """
+    attempt = Attempt(max_time)
+    try:
+        attempt.run(study, out, workers, client, scheduler, cluster, progress)
+    except OutOfTimeError as error:
+        if not attempt.begun:
+            raise
+        warnings.warn(f"{error} The results are partial; run again to resume.", stacklevel=2)
+    from ..results import open_results
+
+    return open_results(attempt.store)
+
+
+class Attempt:
+    """One call of `run`, which can say afterwards how far it came."""
+
+    def __init__(self, max_time: float | str | timedelta | None) -> None:
+        self.stop = Stop(max_time)
+        self.store = ""
+        self.begun = False
+
+    def run(
+        self,
+        source: str | Path | Mapping[str, Any] | Study,
+        out: str | os.PathLike[str] | None,
+        workers: int | None,
+        client: Client | None,
+        scheduler: str | None,
+        cluster: str | os.PathLike[str] | None,
+        progress: bool,
+    ) -> None:
+        with (
+            self.stop.on_signals(),
+            contextlib.closing(choose_pool(workers, client, scheduler, cluster)) as pool,
+        ):
+            # Imported only now, so that local workers load their libraries at the same time.
+            from ...storage.store.files import open_files
+            from ..study import load_study
+            from .coordinator import Coordinator
+            from .progress import show_progress
+
+            study = load_study(source)
+            self.store = f"{study.name}.zarr" if out is None else os.fspath(out)
+            with show_progress(study.name, progress) as display:
+                coordinator = Coordinator(study, pool, display, self.stop)
+                try:
+                    coordinator.run(open_files(self.store))
+                finally:
+                    self.begun = coordinator.begun

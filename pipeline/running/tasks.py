@@ -1,0 +1,134 @@
+"""What runs on a worker. Results go to the store's journal, and only a receipt comes back."""
+
+import functools
+import pickle
+import socket
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ...storage.store.blocks import Rows
+from ...storage.store.journal import Ticket
+from ...storage.store.manifest import LimitLaw
+from ...storage.store.paths import write_paths
+from ...storage.store.spans import Span
+from ...workers.batch import path_blocks, run_batch, settle
+from ...workers.estimates import Estimates
+from ...workers.estimator import Estimator
+from ...workers.point import Point
+from .errors import ClusterError
+from .versions import required_versions
+
+
+class Survey(NamedTuple):
+    """What must be known of a point before the store can make room for it."""
+
+    design: dict[str, Any]
+    parameters: dict[str, list[str]]
+    """By estimator."""
+
+
+class Receipt(NamedTuple):
+    entry: str
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Job:
+    """One point's inputs. They travel pickled, so the scheduler need not understand them."""
+
+    ticket: Ticket
+    index: int
+    point: bytes
+    estimators: tuple[bytes, ...]
+
+    def unpack(self) -> tuple[Point, list[Estimator]]:
+        admit(None, self.ticket)
+        return _unpickle(self.point), [_unpickle(estimator) for estimator in self.estimators]
+
+
+def admit(versions: dict[str, str] | None, ticket: Ticket | None = None) -> None:
+    """Refuse to work with other software than the client's, or on another view of the store."""
+    host = socket.gethostname()
+    for name, expected in (versions or {}).items():
+        if (found := required_versions()[name]) != expected:
+            raise ClusterError(
+                f"A worker on {host} has {name} {found}, and this machine has {expected}. "
+                "Start the workers from the same environment as the client."
+            )
+    if ticket and not ticket.valid():
+        raise ClusterError(
+            f"A worker on {host} cannot see the store {ticket.files.location}. "
+            "Give --out a folder that all machines share under that name, or s3://BUCKET/NAME.zarr."
+        )
+
+
+def perform(versions: dict[str, str] | None, task: Callable[..., Any], *arguments: Any) -> Any:
+    """Every task checks its worker, since one may join at any time."""
+    admit(versions)
+    # Workers already fill the cores, and a threaded sum's bits depend on the number of threads.
+    threadpool_limits(1)
+    return task(*arguments)
+
+
+def survey(points: Sequence[tuple[bytes, bool]], estimators: Sequence[bytes]) -> list[Survey]:
+    """Each point comes with whether its automatic choices are made already."""
+    found = []
+    for pickled, settled in points:
+        point = _unpickle(pickled) if settled else settle(_unpickle(pickled))
+        parameters = {e.name: list(e.parameters(point)) for e in map(_unpickle, estimators)}
+        found.append(Survey(dict(point.design), parameters))
+    return found
+
+
+def estimate(job: Job, rows: Span) -> Receipt:
+    point, estimators = job.unpack()
+    began = time.perf_counter()
+    results = run_batch(point, estimators, range(*rows))
+    seconds = time.perf_counter() - began
+    tables = {e.name: _rows(results[e.name], e.parameters(point), rows[0]) for e in estimators}
+    return Receipt(job.ticket.add_results(job.index, tables), seconds)
+
+
+def derive_limits(job: Job) -> Receipt:
+    point, estimators = job.unpack()
+    laws = {
+        estimator.name: {
+            parameter: LimitLaw(**asdict(limit))
+            for parameter, limit in estimator.limits(point).items()
+        }
+        for estimator in estimators
+    }
+    return Receipt(job.ticket.add_limits(job.index, laws), 0.0)
+
+
+def keep_paths(job: Job, rows: Span, thin: int) -> Receipt:
+    point, _ = job.unpack()
+    blocks = path_blocks(point, range(*rows))
+    return Receipt(write_paths(job.ticket, job.index, rows, thin, blocks), 0.0)
+
+
+def _rows(estimates: Estimates, parameters: Sequence[str], start: int) -> Rows:
+    order = [estimates.parameters.index(name) for name in parameters]
+    values = {"estimate": estimates.estimate, "std_error": estimates.std_error}
+    if estimates.interval is not None:
+        values |= {"lower": estimates.interval[..., 0], "upper": estimates.interval[..., 1]}
+    columns: dict[str, Any] = {name: array[:, order] for name, array in values.items()}
+    columns["status"] = np.asarray(estimates.status, np.uint8)
+    messages = {start + int(row): text for row, text in estimates.messages.items()}
+    return Rows(start, columns, messages)
+
+
+@functools.lru_cache(maxsize=256)
+def _unpickle(data: bytes) -> Any:
+    try:
+        return pickle.loads(data)
+    except ImportError as error:
+        raise ClusterError(
+            f"A worker on {socket.gethostname()} cannot load an estimator: {error}. "
+            "Install that module on the workers, or put its folder on their PYTHONPATH."
+        ) from None

@@ -1,0 +1,129 @@
+"""Exports with one row for each estimate or observation: CSV and Parquet."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+import pyarrow.parquet
+import xarray as xr
+
+ROWS = 2**18
+"""About how many rows of a path are in memory at once."""
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+
+
+def write_csv(parts: Iterable[pa.Table], attrs: Mapping[Any, Any], file: Path) -> None:
+    """CSV has no place for `attrs`. Floats get the fewest digits that read back exactly."""
+    with file.open("wb") as sink:
+        for position, part in enumerate(parts):
+            if not position:
+                sink.write(",".join(part.column_names).encode() + b"\n")
+            columns = [_as_text(column.combine_chunks()) for column in part.columns]
+            options = pyarrow.csv.WriteOptions(include_header=False)
+            pyarrow.csv.write_csv(pa.table(columns, part.column_names), sink, options)
+
+
+def write_parquet(parts: Iterable[pa.Table], attrs: Mapping[Any, Any], file: Path) -> None:
+    parts = iter(parts)
+    first = next(parts)
+    plain = [
+        field.with_type(pa.string()) if pa.types.is_dictionary(field.type) else field
+        for field in first.schema
+    ]
+    texts = {name: str(value) for name, value in attrs.items()}
+    # pandas restores `DataFrame.attrs` from the second form.
+    schema = pa.schema(plain, texts | {"PANDAS_ATTRS": json.dumps(texts)})
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for part in itertools.chain([first], parts):
+            writer.write_table(part.cast(schema))
+
+
+def estimate_rows(results: xr.Dataset) -> Iterator[pa.Table]:
+    """One row for each estimate that is finished, failures included."""
+    design = json.loads(results.attrs["design_names"])
+    values = [name for name in ("estimate", "std_error", "lower", "upper") if name in results]
+    flags = results.status.attrs
+    statuses = dict(zip(flags["flag_values"], flags["flag_meanings"].split(), strict=True))
+    meanings = [statuses.get(code, "") for code in range(max(statuses) + 1)]
+    needed = results[[*values, "status", "truth", "reported"]]
+
+    for points, replications in itertools.product(
+        _chunk_slices(results.status, "point"), _chunk_slices(results.status, "replication")
+    ):
+        part = needed.isel(point=points, replication=replications).compute()
+        codes = part.status.values
+        where = np.nonzero((codes != 0)[..., None] & part.reported.values[:, None, :])
+        point, estimator, replication, parameter = where
+        yield pa.table(
+            {
+                "point": part.point.values[point],
+                **{name: _numbers(part[name].values[point]) for name in design},
+                "estimator": _labels(estimator, part.estimator.values),
+                "replication": part.replication.values[replication],
+                "parameter": _labels(parameter, part.parameter.values),
+                "truth": _numbers(part.truth.values[point, parameter]),
+                **{name: _numbers(part[name].values[where]) for name in values},
+                "status": _labels(codes[point, estimator, replication], meanings),
+            }
+        )
+
+
+def path_rows(paths: xr.Dataset, point: int | None = None) -> Iterator[pa.Table]:
+    """One row for each particle and time, with a column for each component of the state."""
+    index = [dim for dim in ("replication", "particle", "t") if dim in paths.dims]
+    per_time = paths.sizes.get("particle", 1)
+    first = next(iter(paths.values()))
+    for group in _chunk_slices(first, "replication") if "replication" in index else [None]:
+        chosen = paths if group is None else paths.isel(replication=group)
+        times = max(1, ROWS // (per_time * chosen.sizes.get("replication", 1)))
+        for start in range(0, paths.sizes["t"], times):
+            part = chosen.isel(t=slice(start, start + times)).compute()
+            grids = np.meshgrid(*(part[dim].values for dim in index), indexing="ij")
+            columns = {} if point is None else {"point": np.full(grids[0].size, point)}
+            columns |= {dim: grid.ravel() for dim, grid in zip(index, grids, strict=True)}
+            for name, component in _components(part, index):
+                columns[name] = _numbers(component.transpose(*index).values.ravel())
+            yield pa.table(columns)
+
+
+def _components(paths: xr.Dataset, index: list[str]) -> Iterator[tuple[str, xr.DataArray]]:
+    """Named as observed data is: x, y, vx, vy along spatial axes, and otherwise x1, x2."""
+    for name, variable in paths.items():
+        dim = next((dim for dim in variable.dims if dim not in index), None)
+        if dim is None:
+            yield str(name), variable
+            continue
+        for position in range(variable.sizes[dim]):
+            if dim == "axis":
+                column = ("" if name == "x" else str(name)) + "xyz"[position]
+            else:
+                column = f"{name}{position + 1}"
+            yield column, variable.isel({dim: position})
+
+
+def _chunk_slices(variable: xr.DataArray, dim: str) -> list[slice]:
+    edges = itertools.accumulate(variable.chunksizes[dim], initial=0)
+    return list(itertools.starmap(slice, itertools.pairwise(edges)))
+
+
+def _numbers(values: np.ndarray) -> Any:
+    """With NaN as an empty cell, which R, pandas and spreadsheets all read as missing."""
+    return pa.array(values, from_pandas=True)
+
+
+def _labels(codes: np.ndarray, labels: Iterable[Any]) -> Any:
+    return pa.DictionaryArray.from_arrays(codes.astype(np.int32), [str(label) for label in labels])
+
+
+def _as_text(column: Any) -> Any:
+    """A leading apostrophe keeps a spreadsheet from running a label as a formula."""
+    if not pa.types.is_dictionary(column.type):
+        return column
+    labels = column.dictionary.to_pylist()
+    safe = [f"'{text}" if text.lstrip(" ").startswith(_FORMULA_STARTS) else text for text in labels]
+    return pa.array(safe, pa.string()).take(column.indices)

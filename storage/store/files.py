@@ -1,0 +1,157 @@
+"""Where a store's bytes live: whole files by key, each replaced atomically and durably."""
+
+import contextlib
+import os
+import shutil
+import uuid
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TypeVar
+
+from ..errors import StoreError
+
+Location = str | os.PathLike[str]
+Item = TypeVar("Item")
+Answer = TypeVar("Answer")
+
+RECORDS = "records"
+"""The folder of everything that is not a zarr array."""
+LOCK = f"{RECORDS}/lock"
+
+
+class Files(ABC):
+    """A folder or a bucket. Keys are relative and use `/`."""
+
+    def __init__(self, location: str) -> None:
+        self.location = location
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None:
+        """The contents, or None if there is no such file."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes) -> None:
+        """Replace a file. Whatever happens, readers find the old contents or the new."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None:
+        """Remove a file or a whole folder, if it exists."""
+
+    @abstractmethod
+    def names(self, folder: str = "") -> list[str]:
+        """What a folder holds directly; nothing if it does not exist."""
+
+    @abstractmethod
+    def lock(self) -> contextlib.AbstractContextManager[Callable[[], None]]:
+        """Be the only coordinator. Gives a function that raises if the lock has been lost."""
+
+    @abstractmethod
+    def remove_leftovers(self) -> None:
+        """Delete what killed writers left half written."""
+
+    def busy(self) -> StoreError:
+        return StoreError(
+            f"Another run is writing to {self.location}. Wait for it or stop it; "
+            "`sdestudy status` and `sdestudy summary` work meanwhile."
+        )
+
+
+class Folder(Files):
+    """A folder on a local or shared disk."""
+
+    def __init__(self, location: Location) -> None:
+        self.root = Path(location).expanduser().resolve()
+        super().__init__(str(self.root))
+
+    def read(self, key: str) -> bytes | None:
+        try:
+            return (self.root / key).read_bytes()
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+
+    def write(self, key: str, data: bytes) -> None:
+        path = self.root / key
+        _make_folder(path.parent)
+        partial = path.with_name(f"{uuid.uuid4().hex}.partial")
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        finally:
+            partial.unlink(missing_ok=True)
+        _sync_folder(path.parent)
+
+    def delete(self, key: str) -> None:
+        path = self.root / key
+        if path.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            path.unlink(missing_ok=True)
+
+    def names(self, folder: str = "") -> list[str]:
+        try:
+            return sorted(path.name for path in (self.root / folder).iterdir())
+        except FileNotFoundError:
+            return []
+        except NotADirectoryError:
+            raise StoreError(
+                f"{self.location} is not a folder, so it cannot be a store. "
+                "A store is a folder such as NAME.zarr; unzip an exported one first."
+            ) from None
+
+    @contextlib.contextmanager
+    def lock(self) -> Iterator[Callable[[], None]]:
+        import filelock
+
+        _make_folder(self.root / RECORDS)
+        try:
+            held = filelock.FileLock(self.root / LOCK).acquire(timeout=0.5)
+        except filelock.Timeout:
+            raise self.busy() from None
+        with held:
+            # The operating system keeps this lock until the process ends: it cannot be lost.
+            yield lambda: None
+
+    def remove_leftovers(self) -> None:
+        for path in self.root.rglob("*.partial"):
+            path.unlink(missing_ok=True)
+
+
+def open_files(location: Location) -> Files:
+    scheme, separator, _ = os.fspath(location).partition("://")
+    if not separator:
+        return Folder(location)
+    if scheme != "s3":
+        raise StoreError(f"{location} cannot hold a store: give a folder or s3://BUCKET/NAME.zarr.")
+    from .bucket import Bucket
+
+    return Bucket(os.fspath(location))
+
+
+def concurrently(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+    """Map over threads, which hides the latency of syncs and of remote storage."""
+    pool = ThreadPoolExecutor(8)
+    try:
+        return list(pool.map(function, items))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _make_folder(path: Path) -> None:
+    if not path.is_dir():
+        _make_folder(path.parent)
+        path.mkdir(exist_ok=True)
+        _sync_folder(path.parent)
+
+
+def _sync_folder(path: Path) -> None:
+    if os.name == "posix":  # Windows cannot open a folder.
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

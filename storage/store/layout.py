@@ -1,0 +1,135 @@
+"""What xarray sees of a manifest: labels, truths, limit laws and all zarr metadata.
+
+Everything here is derived, so it can be checked against the manifest and written afresh.
+"""
+
+import json
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .blocks import ALWAYS, INTERVAL, result_array
+from .chunks import Array, dtype_name, group_metadata, metadata_bytes
+from .files import RECORDS
+from .manifest import FORMAT_VERSION, Manifest
+from .paths import PATH_DIM, PATHS, group_path, visible_arrays
+
+METADATA = "zarr.json"
+_CHUNKS = {"point": 256, "estimator": 4, "parameter": 8, "replication": 2**18, PATH_DIM: 2**12}
+_LIMITS = {
+    "limit_variance": "variance",
+    "limit_relative_error": "relative_error",
+    "limit_factor": "factor",
+    "bias_cause": "bias_cause",
+    "variance_cause": "variance_cause",
+}
+
+
+class Variable(NamedTuple):
+    dims: tuple[str, ...]
+    values: NDArray[Any]
+    attrs: dict[str, Any]
+
+
+def design_names(manifest: Manifest) -> list[str]:
+    return list(dict.fromkeys(name for point in manifest.points for name in point.design))
+
+
+def attributes(manifest: Manifest) -> dict[str, str]:
+    own = {
+        "format_version": str(FORMAT_VERSION),
+        "design_names": json.dumps(design_names(manifest)),
+    }
+    return own | manifest.attrs
+
+
+def result_names(manifest: Manifest) -> tuple[str, ...]:
+    intervals = any(INTERVAL[0] in block.checksums for _, block in manifest.blocks())
+    return ALWAYS + INTERVAL if intervals else ALWAYS
+
+
+def coordinates(manifest: Manifest) -> dict[str, Variable]:
+    axes = {
+        "point": np.arange(len(manifest.points)),
+        "estimator": np.array(list(manifest.estimators), object),
+        "replication": np.arange(manifest.replications),
+        "parameter": np.array(manifest.parameters, object),
+    }
+    found = {name: Variable((name,), values, {}) for name, values in axes.items()}
+    for name in design_names(manifest):
+        values = np.array([point.design.get(name, np.nan) for point in manifest.points])
+        found[name] = Variable(("point",), values, {})
+    regimes = np.array([point.regime for point in manifest.points], float)
+    found["regime"] = Variable(("point",), regimes, {"long_name": manifest.regime_label})
+    return found
+
+
+def descriptions(manifest: Manifest) -> dict[str, Variable]:
+    """The data variables that have no replication axis."""
+    names, estimators = manifest.parameters, list(manifest.estimators)
+    shape = (len(manifest.points), len(estimators), len(names))
+    truth = np.array(
+        [[point.truth.get(name, np.nan) for name in names] for point in manifest.points]
+    )
+    reported = np.zeros(shape[1:], bool)
+    limits = {
+        name: np.full(shape, "", object) if name.endswith("cause") else np.full(shape, np.nan)
+        for name in _LIMITS
+    }
+    for index, point in enumerate(manifest.points):
+        for estimator, cell in point.cells.items():
+            row = estimators.index(estimator)
+            reported[row, [names.index(name) for name in cell.parameters]] = True
+            for parameter, law in (cell.limits or {}).items():
+                for name, field in _LIMITS.items():
+                    limits[name][index, row, names.index(parameter)] = getattr(law, field)
+    dims = ("point", "estimator", "parameter")
+    return {
+        "truth": Variable(("point", "parameter"), truth, {}),
+        "reported": Variable(dims[1:], reported, {}),
+        **{name: Variable(dims, values, {}) for name, values in limits.items()},
+    }
+
+
+def derived_files(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
+    """Each derived file's key and contents, chunks unsealed, with the root's metadata last.
+
+    The root holds a copy of all metadata, so replacing it shows every new shape at once.
+    """
+    labels = coordinates(manifest)
+    variables = labels | descriptions(manifest)
+    nodes = {name: result_array(manifest, name).metadata() for name in result_names(manifest)}
+    for index, point in enumerate(manifest.points):
+        if arrays := visible_arrays(point.paths):
+            nodes[PATHS] = nodes[group_path(index)] = group_metadata()
+            nodes |= {array.path: array.metadata() for array in arrays}
+            count = next(array.shape[0] for array in arrays if PATH_DIM in array.dims)
+            numbers = Variable((PATH_DIM,), np.arange(count), {})
+            variables[f"{group_path(index)}/{PATH_DIM}"] = numbers
+
+    folders: set[str] = set()
+    for path, (dims, values, attrs) in variables.items():
+        array = Array(
+            path=path,
+            dims=dims,
+            shape=values.shape,
+            chunks=tuple(_CHUNKS[dim] for dim in dims),
+            dtype=dtype_name(values),
+            attrs=attrs,
+            # `N` and `n` share a folder on a disk that ignores case, so their chunks' names differ.
+            bare_keys=path.lower() in folders,
+        )
+        folders.add(path.lower())
+        nodes[path] = array.metadata()
+        for index in array.grid():
+            yield array.key(index), array.encode(values[array.region(index)])
+
+    yield from ((f"{path}/{METADATA}", metadata_bytes(node)) for path, node in nodes.items())
+    # As a group, the folder of records raises no warning in a reader that lists the store.
+    yield f"{RECORDS}/{METADATA}", metadata_bytes(group_metadata())
+    on_points = " ".join(name for name, label in labels.items() if label.dims != (name,))
+    root = group_metadata(attributes(manifest) | {"coordinates": on_points})
+    root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": nodes}
+    yield METADATA, metadata_bytes(root)

@@ -1,0 +1,195 @@
+"""The coordinator: the one process that may change a store's arrays, shapes and manifest."""
+
+import contextlib
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+
+from ..errors import StoreError
+from . import spans
+from .blocks import BlockFiles, Rows
+from .chunks import DamageError, checksum, seal
+from .damage import Damage, damaged_data, damaged_labels
+from .files import RECORDS, Files, concurrently
+from .journal import RESULTS, RUNS, Entry, Ticket, entry_keys, read_entry
+from .layout import METADATA, derived_files, result_names
+from .manifest import Address, Block, Manifest, load_manifest, save_manifest
+from .paths import group_path
+
+FOLD_BYTES = 2**26
+"""How much of the journal is held in memory at once."""
+
+
+class Writer:
+    """Every step writes data first, the manifest second and what is derived from it third.
+
+    A kill between any two writes therefore leaves a store that is true to its manifest.
+    """
+
+    def __init__(self, files: Files, check_lock: Callable[[], None]) -> None:
+        self.files = files
+        self.check_lock = check_lock
+        self.stored = load_manifest(files)
+        """The manifest as found, or None for a new store."""
+        self.published: dict[str, int] = {}
+        self.stale = False
+
+    def begin(self, manifest: Manifest) -> Ticket:
+        """Commit a new or extended manifest, and let this run's workers write."""
+        self.manifest = manifest
+        self.ticket = Ticket(self.files, manifest.id, uuid.uuid4().hex)
+        unfinished = self.files.names(RUNS)
+        if unfinished:
+            self.files.remove_leftovers()
+        self.files.write(self.ticket.key, b"open")
+        for run in unfinished:
+            self.files.delete(f"{RUNS}/{run}")
+        if self.stored is not None:
+            wrong = {damage.key for damage in damaged_labels(self.files, manifest)}
+            derived = derived_files(manifest)
+            self.published = {key: checksum(data) for key, data in derived if key not in wrong}
+        self.stale = True
+        self._commit()
+        # Trajectories that are to be laid out afresh must not show through the new ones.
+        for index, point in enumerate(self.stored.points if self.stored else []):
+            paths = manifest.points[index].paths if index < len(manifest.points) else None
+            if point.paths and point.paths.rows and not (paths and paths.rows):
+                self.files.delete(group_path(index))
+        return self.ticket
+
+    def repair(self) -> list[Damage]:
+        """Read everything, and turn what is damaged back into pending work."""
+        found = damaged_data(self.files, self.manifest)
+        blocks = {damage.block for damage in found if damage.block}
+        doomed = [BlockFiles(self.files, self.manifest, address) for address in blocks]
+        for address in blocks:
+            del self.manifest.cell(address).blocks[address.chunk]
+        for damage in found:
+            paths = self.manifest.points[damage.point or 0].paths
+            if paths and not damage.block:
+                paths.rows = [
+                    part for span in paths.rows for part in spans.gaps(damage.rows, *span)
+                ]
+        if found:
+            self.stale = True
+            self._commit()
+            concurrently(BlockFiles.delete, doomed)
+        return found
+
+    def fold(self, keys: list[str] | None = None) -> None:
+        """Move journal entries, by default all, into the arrays and commit them."""
+        keys = entry_keys(self.files) if keys is None else keys
+        if not keys:
+            return
+        self.check_lock()
+        names = result_names(self.manifest)
+        additions: dict[Address, list[Rows]] = defaultdict(list)
+        held = 0
+        # In order of point, so that each chunk is rewritten as seldom as can be.
+        keys = sorted(keys)
+        for first in range(0, len(keys), 16):
+            for entry, results in filter(None, concurrently(self._read, keys[first : first + 16])):
+                self._note(entry)
+                for estimator, rows in results.items():
+                    held += sum(values.nbytes for values in rows.values.values())
+                    for start, _ in spans.split(rows.start, rows.stop, self.manifest.block_rows):
+                        chunk = start // self.manifest.block_rows
+                        additions[Address(entry.point, estimator, chunk)].append(rows)
+            if held > FOLD_BYTES:
+                self._merge(additions)
+                additions, held = defaultdict(list), 0
+        self._merge(additions)
+        self.stale |= names != result_names(self.manifest)
+        self._commit()
+        concurrently(self.files.delete, keys)
+
+    def end(self) -> None:
+        """Commit what the journal holds, and turn away workers that are still busy."""
+        self.fold()
+        if self.stale:
+            self._commit()
+        self.files.delete(self.ticket.key)
+
+    def _read(self, key: str) -> tuple[Entry, dict[str, Rows]] | None:
+        # A damaged entry was never committed: its work is simply still pending.
+        with contextlib.suppress(DamageError):
+            entry, results = read_entry(self.files, key)
+            if entry.store == self.manifest.id:
+                return entry, results
+
+    def _note(self, entry: Entry) -> None:
+        point = self.manifest.points[entry.point]
+        for estimator, limits in entry.limits.items():
+            point.cells[estimator].limits = limits
+            self.stale = True
+        written, paths = entry.paths, point.paths
+        if written and paths and (written.thin, written.group) == (paths.thin, paths.group):
+            paths.arrays = written.arrays
+            paths.rows = spans.union([*paths.rows, written.rows])
+            self.stale = True
+
+    def _merge(self, additions: dict[Address, list[Rows]]) -> None:
+        def merge(address: Address) -> Block:
+            try:
+                return BlockFiles(self.files, self.manifest, address).merge(additions[address])
+            except DamageError:
+                del self.manifest.cell(address).blocks[address.chunk]
+                return merge(address)
+
+        for address, block in zip(additions, concurrently(merge, additions), strict=True):
+            self.manifest.cell(address).blocks[address.chunk] = block
+
+    def _commit(self) -> None:
+        self.check_lock()
+        save_manifest(self.files, self.manifest)
+        if not self.stale:
+            return
+        changed = {
+            key: data
+            for key, data in derived_files(self.manifest)
+            if self.published.get(key) != checksum(data)
+        }
+
+        def publish(key: str) -> None:
+            self.files.write(key, changed[key] if key.endswith(METADATA) else seal(changed[key]))
+            self.published[key] = checksum(changed[key])
+
+        concurrently(publish, [key for key in changed if key != METADATA])
+        if METADATA in changed:
+            publish(METADATA)
+        self.stale = False
+
+
+@contextlib.contextmanager
+def open_writer(files: Files) -> Iterator[Writer]:
+    """Lock a store, or the place for a new one. A folder that holds anything else is refused."""
+    existed = bool(files.names())
+    if existed and load_manifest(files) is None and not _only_started(files):
+        raise StoreError(
+            f"{files.location} is not a store and is not empty. "
+            "Name a new folder, or a store to resume, with --out."
+        )
+    with files.lock() as check_lock:
+        writer = Writer(files, check_lock)
+        try:
+            yield writer
+        except ValueError:
+            # Bad input that shows only once work has begun must still leave nothing behind.
+            manifest = load_manifest(files)
+            if not existed and not (manifest and has_results(files, manifest)):
+                files.delete("")
+            raise
+
+
+def has_results(files: Files, manifest: Manifest, estimator: str | None = None) -> bool:
+    """Whether anything may have been computed, by any estimator or by the one that is named."""
+    names = {address.estimator for address, _ in manifest.blocks()}
+    return (estimator in names if estimator else bool(names)) or any(
+        key.endswith(RESULTS) for key in entry_keys(files)
+    )
+
+
+def _only_started(files: Files) -> bool:
+    """Whether a run was killed here before its first commit."""
+    names = (name for name in files.names(RECORDS) if not name.endswith(".partial"))
+    return files.names() == [RECORDS] and set(names) <= {"lock", "runs"}
