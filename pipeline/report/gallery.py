@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-import xarray as xr
 
+from ..results import open_paths
 from ..verdicts.analysis import SAMPLE_SIZE, Analysis
 from ..verdicts.headline import nearest_limit
 from .choices import parameters_by_interest, rate_axes
@@ -158,10 +158,8 @@ def _distributions(analysis: Analysis, parameters: list[str], focus: str) -> Ite
 def _paths(analysis: Analysis) -> Iterator[Group]:
     if analysis.store is None:
         return
-    from ..results import open_paths
-
     point = nearest_limit(analysis)
-    stored: xr.Dataset | None = open_paths(analysis.store, point)
+    stored = open_paths(analysis.store, point)
     if stored is None:
         return
     paths = thinned(stored, point)

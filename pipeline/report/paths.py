@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from typing import Any
 
 import numpy as np
@@ -11,10 +10,10 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from ..errors import StudyError
+from ..results import open_paths
+from ..verdicts.analysis import Source, analyse
 from . import style
 from .choices import known
-
-Paths = str | os.PathLike[str] | xr.Dataset
 
 MOST_TIMES = 1000
 MOST_LINES = 7
@@ -23,7 +22,7 @@ COPIES = ("particle", "replication")
 
 
 def plot_trajectories(
-    paths: Paths, variable: str | None = None, *, point: int = 0, ax: Axes | None = None
+    paths: Source, variable: str | None = None, *, point: int = 0, ax: Axes | None = None
 ) -> Axes:
     """A state variable over time, for a few particles or replications.
 
@@ -41,7 +40,7 @@ def plot_trajectories(
 
 
 def plot_phase_portrait(
-    paths: Paths,
+    paths: Source,
     x: str | None = None,
     y: str | None = None,
     *,
@@ -66,7 +65,7 @@ def plot_phase_portrait(
     return ax
 
 
-def load_states(paths: Paths, point: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+def load_states(paths: Source, point: int) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     """The times, and each scalar component as (line, time). Only what is drawn is read."""
     few = thinned(paths, point)
     states = {}
@@ -83,16 +82,20 @@ def load_states(paths: Paths, point: int) -> tuple[np.ndarray, dict[str, np.ndar
     return few["t"].to_numpy(), states
 
 
-def thinned(paths: Paths, point: int) -> xr.Dataset:
-    if not isinstance(paths, xr.Dataset):
-        from ..results import open_paths
+def _opened(source: Source, point: int) -> xr.Dataset:
+    if isinstance(source, xr.Dataset) and "t" in source.dims:
+        return source
+    store = analyse(source).store
+    paths = open_paths(store, point) if store else None
+    if paths is None:
+        raise StudyError(
+            f"No path is kept at point {point}. Set [store] trajectories in the study."
+        )
+    return paths
 
-        stored = open_paths(os.fspath(paths), point)
-        if stored is None:
-            raise StudyError(
-                f"The store keeps no path at point {point}. Set [store] trajectories in the study."
-            )
-        paths = stored
+
+def thinned(source: Source, point: int) -> xr.Dataset:
+    paths = _opened(source, point)
     selection = {"t": slice(None, None, math.ceil(paths.sizes["t"] / MOST_TIMES))}
     # Particles of one replication belong together, so several replications are the second choice.
     for dim in COPIES:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import tomli_w
 
+from ..results import failure_messages
 from ..verdicts import findings
 from ..verdicts.analysis import Analysis
 from ..verdicts.checks import FAILS, HOLDS
@@ -116,8 +117,6 @@ def messages(analysis: Analysis) -> list[tuple[str, str]]:
     """The commonest messages of failed fits, each with a command that repeats one."""
     if analysis.store is None or analysis.failures.empty:
         return []
-    from ..results import failure_messages
-
     groups = failure_messages(analysis.store).groupby(["estimator", "message"], sort=False)
     found = sorted((rows for _, rows in groups), key=len, reverse=True)[:MOST_MESSAGES]
     return [

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import pandas as pd
 import xarray as xr
 
 from ..errors import StudyError
+from ..results import open_results
 from .causes import Causes
 from .checks import run_checks
 from .frames import Checks, Measures
@@ -42,10 +44,8 @@ class Analysis:
         if not 0 < level < 1:
             raise StudyError(f"The level is {level}. Give a share between 0 and 1, such as 0.95.")
         if isinstance(results, xr.Dataset):
-            self.store, self.results = None, _validated(results)
+            self.store, self.results = store_of(results), _validated(results)
         else:
-            from ..results import open_results
-
             self.store = os.fspath(results)
             self.results = open_results(self.store)
         self.level = level
@@ -131,7 +131,13 @@ def analyse(
     tolerances = tolerances or source.tolerances
     if (level, tolerances) == (source.level, source.tolerances):
         return source
-    return Analysis(source.store or source.results, level=level, tolerances=tolerances)
+    return Analysis(source.results, level=level, tolerances=tolerances)
+
+
+def store_of(results: xr.Dataset) -> str | None:
+    """The store that a dataset was opened from. An exported file is none."""
+    source = results.encoding.get("source")
+    return None if source is None or Path(source).is_file() else str(source)
 
 
 def summary(store: Source, *, level: float | None = None) -> Measures:

@@ -16,6 +16,8 @@ TRUTH_PREFIX = "true_"
 class Design:
     table: pd.DataFrame
     """One row a point: its design values, then each swept true value as `true_NAME`."""
+    stated: list[str]
+    """The design values that the study's author gave, in their order."""
     swept: list[str]
     """The columns of `table` that the study varies."""
     regime: pd.Series
@@ -27,8 +29,9 @@ class Design:
         return ", ".join(f"{shown_name(n)} = {plain(self.table.at[point, n])}" for n in names)
 
     def full_label(self, point: int) -> str:
-        """Every design value that is not zero, which switches an option off, and the regime."""
-        names = [name for name in self.table.columns if self.table.at[point, name] != 0]
+        """The design and the regime, less the options that were left at a neutral 0 or 1."""
+        values = self.table.loc[point].to_dict()
+        names = [n for n in self.table.columns if n in self.stated or values[n] not in (0, 1)]
         return f"{self.label(point, names)} ({self.regime_label(point)})"
 
     def regime_label(self, point: int) -> str:
@@ -41,7 +44,9 @@ class Design:
 
 def design_of(results: xr.Dataset) -> Design:
     index = pd.Index(results["point"].to_numpy(), name="point")
-    names = json.loads(results.attrs["design_names"])
+    names, stated = json.loads(results.attrs["design_names"]), _stated(results.attrs["study"])
+    stated = [name for name in stated if name in names]
+    names = list(dict.fromkeys([*stated, *names]))
     table = pd.DataFrame({name: results[name].to_numpy() for name in names}, index=index)
     truth = pd.DataFrame(results["truth"].transpose("point", "parameter").to_pandas())
     for name in truth.columns:
@@ -49,13 +54,12 @@ def design_of(results: xr.Dataset) -> Design:
             table[f"{TRUTH_PREFIX}{name}"] = truth[name].to_numpy()
     varying = [name for name in table.columns if table[name].nunique(dropna=False) > 1]
     # A value that the run chose by itself follows the sweep. It is not one of the sweep's axes.
-    stated = _stated(json.loads(results.attrs["study"]))
     swept = [name for name in varying if name in stated or name not in names]
     if table.duplicated(swept).any() if swept else len(table) > 1:
         swept = varying
     regime = results["regime"]
     label = regime.attrs.get("long_name", "regime")
-    return Design(table, swept, pd.Series(regime.to_numpy(), index=index, name=label))
+    return Design(table, stated, swept, pd.Series(regime.to_numpy(), index=index, name=label))
 
 
 def shown_name(column: str) -> str:
@@ -68,6 +72,7 @@ def plain(value: Any) -> str:
     return str(int(number)) if number.is_integer() and abs(number) < 1e9 else f"{number:.6g}"
 
 
-def _stated(study: dict[str, Any]) -> set[str]:
+def _stated(text: str) -> list[str]:
+    study = json.loads(text)
     tables = [study.get("design") or {}, *(study.get("points") or [])]
-    return {name for table in tables for name, value in table.items() if value is not None}
+    return list({name: None for table in tables for name in table if table[name] is not None})
