@@ -46,6 +46,11 @@ class Model(BaseModel):
         """The names that the family's formulas give a meaning of their own."""
 
     @property
+    def law(self) -> tuple[Expr, ...]:
+        """The expressions through which parameters decide the law of the data."""
+        return tuple(entry for entries in self.coefficients.values() for entry in entries)
+
+    @property
     def scales(self) -> tuple[str, ...]:
         """Design values that the equations use, which are known to every estimator."""
         return ()

@@ -116,8 +116,3 @@ def _undo(expression: Expr, unknown: Expr, value: Expr) -> Expr | None:
     if expression.func is sympy.exp:
         return _undo(holder, unknown, sympy.log(value))
     return None
-
-
-def has_free_sign(name: str, entries: Sequence[Expr]) -> bool:
-    """Whether the entries stay the same when the parameter changes sign, as σ² does."""
-    return all(entry.xreplace({symbol(name): -symbol(name)}) == entry for entry in entries)

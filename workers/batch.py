@@ -18,7 +18,9 @@ NUMERICS_VERSION = 1
 """Raised whenever a change alters any simulated path or built-in estimate, even in its last bit."""
 
 # Replications are set up and solved together, as many as keep their state within this size.
-_CHUNK_BYTES, _CHUNK_REPLICATIONS = 2**22, 4096
+_STATE_BYTES, _CHUNK_REPLICATIONS = 2**22, 4096
+# Held paths leave the cache anyway, and more of them share an optimiser's overhead.
+_HELD_BYTES = 2**26
 _PATH_BLOCK_BYTES = 2**24
 
 
@@ -51,7 +53,8 @@ def footprint(point: Point, estimators: Sequence[Estimator]) -> Footprint:
     iterative = sum(not estimator.is_one_pass(problem) for estimator in estimators)
     copies = 2 if point.design.get("noise") or point.design.get("missing") else 1
     held = copies * (path if iterative else 4 * frame)
-    memory = layout.per_group * (held + 16 * frame) + 2 * BLOCK_BYTES + 4 * _CHUNK_BYTES
+    chunk = copies * _HELD_BYTES if iterative else 4 * _STATE_BYTES
+    memory = layout.per_group * (held + 16 * frame) + 2 * BLOCK_BYTES + chunk
     return Footprint(family.seconds(point) * (1 + 4 * iterative), layout.per_group, memory, path)
 
 
@@ -62,8 +65,9 @@ def run_batch(
     point = settle(point)
     cost = footprint(point, estimators)
     one_pass = all(estimator.is_one_pass(point.problem) for estimator in estimators)
-    kept = cost.path_bytes // int(point.design["n"]) * 4 if one_pass else cost.path_bytes
-    size = min(max(1, _CHUNK_BYTES // (kept * cost.lanes)) * cost.lanes, _CHUNK_REPLICATIONS)
+    state_bytes = 4 * cost.path_bytes // int(point.design["n"])
+    fitting = _STATE_BYTES // state_bytes if one_pass else _HELD_BYTES // cost.path_bytes
+    size = min(max(1, fitting // cost.lanes) * cost.lanes, _CHUNK_REPLICATIONS)
     chunks = [
         _run_chunk(point, estimators, replications[first : first + size], one_pass, merged)
         for first in range(0, len(replications), size)

@@ -6,7 +6,7 @@ replication follows its own course, so its result does not depend on the others.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .estimates import Estimates, Floats, Status
+from .identifiability import with_standard_signs
 from .linear_algebra import apply, dot, invert, outer
 from .point import Problem
 
@@ -54,17 +55,12 @@ class Minimum(NamedTuple):
         return found.failing(singular & ~self.pinned.any(axis=1), Status.SINGULAR)
 
 
-def box(problem: Problem, names: Sequence[str]) -> tuple[Floats, Floats]:
-    lower, upper = np.array([problem.bounds_of(name) for name in names], float).reshape(-1, 2).T
-    return lower, upper
-
-
-def neutral_starts(problem: Problem, names: Sequence[str]) -> Floats:
+def neutral_starts(problem: Problem) -> Floats:
     """Starting values inside the bounds that owe nothing to the truth, as (start, parameter).
 
     A user's guesses replace the first. Where a box says where to look, there are more of them.
     """
-    lower, upper = box(problem, names)
+    names, (lower, upper) = problem.parameters, problem.box
     boxed = np.isfinite(lower) & np.isfinite(upper)
     order = np.arange(len(names))
     magnitudes = [0.7, 4.0, 0.12] + [0.7] * 5 * bool(boxed.any())
@@ -81,7 +77,7 @@ def neutral_starts(problem: Problem, names: Sequence[str]) -> Floats:
 
 def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
     """Each replication's lowest rough minimum from the `neutral_starts`, for a cheap objective."""
-    starts = neutral_starts(problem, problem.parameters)
+    starts = neutral_starts(problem)
 
     def from_all(position: Floats, which: Which) -> Terms:
         edges = np.searchsorted(which, np.arange(len(starts) + 1) * replications)
@@ -90,10 +86,10 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
         ]
         return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
-    bounds = box(problem, problem.parameters)
-    found = minimise(from_all, np.repeat(starts, replications, axis=0), bounds, 0.3, iterations=40)
+    found = minimise(from_all, np.repeat(starts, replications, axis=0), problem.box, 0.3, 20)
     values = np.where(_is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
-    return found.position[values.argmin(axis=0) * replications + np.arange(replications)]
+    best = values.argmin(axis=0) * replications + np.arange(replications)
+    return with_standard_signs(problem, found.position[best])
 
 
 def minimise(

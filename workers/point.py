@@ -7,8 +7,11 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..models.base import Model
 from ..models.initial import Law
+from .estimates import Floats
 
 _NOT_IN_THE_PATHS_SEED = ("substeps", "noise", "missing")
 
@@ -26,6 +29,12 @@ class Problem:
 
     def bounds_of(self, name: str) -> tuple[float, float]:
         return self.bounds.get(name, (-math.inf, math.inf))
+
+    @property
+    def box(self) -> tuple[Floats, Floats]:
+        """The parameters' lower and upper bounds."""
+        lower, upper = np.array([self.bounds_of(name) for name in self.parameters], float).T
+        return lower, upper
 
 
 @dataclass(frozen=True)

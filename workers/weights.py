@@ -12,6 +12,7 @@ from ..models.base import names_in
 from ..models.functions import Expr, numeric, symbol
 from ..models.structure import solve_weights
 from .estimates import Floats
+from .identifiability import with_standard_signs
 from .optimiser import neutral_starts
 from .point import Problem
 
@@ -29,11 +30,11 @@ class Weights:
 
     def start(self, values: Floats, problem: Problem) -> Floats:
         """Parameters that give the weights these values, as far as they can be solved for."""
-        start = np.tile(neutral_starts(problem, self._parameters)[0], (len(values), 1))
+        start = np.tile(neutral_starts(problem)[0], (len(values), 1))
         places, inverse = self._inverse
         solved = self._call(inverse, values, problem.known)
         start[:, places] = np.where(np.isfinite(solved), solved, start[:, places])
-        return start
+        return with_standard_signs(problem, start)
 
     @cached_property
     def _with_slopes(self) -> Callable[..., Any]:

@@ -65,6 +65,10 @@ class KineticModel(Model):
         return self._parsed
 
     @property
+    def law(self) -> tuple[Expr, ...]:
+        return (*self.b, *(a**2 for a in self.a))
+
+    @property
     def reserved_names(self) -> frozenset[str]:
         return frozenset({"x", "v", "xj", "vj", "t"})
 

@@ -22,6 +22,7 @@ from numba.extending import intrinsic
 from platformdirs import user_cache_path
 
 from ... import models
+from ..layout import ALIGNMENT
 from .flow import Array
 from .lanes import BUILDER, Index, Real, broadcast
 
@@ -90,6 +91,9 @@ class _LazyKernel:
 
     def _as_intrinsic(self) -> Any:
         def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            # Otherwise every register that is spilled straddles two cache lines.
+            builder.function.attributes.alignstack = ALIGNMENT
+            builder.function.attributes.add("noinline")
             token = BUILDER.set(builder)
             try:
                 pairs = zip(

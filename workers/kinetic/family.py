@@ -77,7 +77,7 @@ class Kinetic(Family):
 
     def refuse_hopeless(self, point: Point) -> None:
         model = cast(KineticModel, point.model)
-        refuse_unidentifiable((*model.b, *(a**2 for a in model.a)), point.truth, point.known)
+        refuse_unidentifiable(point.problem, point.truth)
         if model.has_constant_diffusion:
             with np.errstate(all="ignore"):
                 values = (np.float64(point.values[name]) for name in model.parameters)

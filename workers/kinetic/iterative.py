@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import lru_cache
 from typing import cast
 
 import numpy as np
@@ -12,12 +11,11 @@ import sympy
 from ...models.base import names_in
 from ...models.functions import Expr, symbol
 from ...models.kinetic.model import KineticModel
-from ...models.structure import has_free_sign
 from ..estimates import Estimates, Floats, Status
 from ..kernels.expressions import derivative
 from ..linear_algebra import symmetric, triangle
 from ..observations import NO_WRAP, Block, Paths
-from ..optimiser import Terms, Which, best_start, box, minimise
+from ..optimiser import Terms, Which, best_start, minimise
 from ..point import Problem
 from .sums import STEP, PathSums, Product, Summands, changes
 from .weighting import Weighting, vanishing
@@ -27,25 +25,15 @@ _COARSE_FRAMES, _COARSE_TERMS = 24, 2000
 
 
 def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Estimates:
-    """A coarser view of the same paths says nearly as much about the drift, so it finds the start."""
+    """The start comes from every so many frames, which say nearly as much about the drift."""
     layout, frames = paths.sampling.layout, paths.sampling.frames
     stride = max(1, frames // max(_COARSE_FRAMES, _COARSE_TERMS // layout.particles))
     stride = 1 if paths.sampling.gaps else stride
     objective = _Objective(problem, weighting, paths)
     coarse = _Objective(problem, weighting, paths.every(stride)) if stride > 1 else objective
     start = best_start(coarse, problem, layout.replications)
-    bounds = box(problem, problem.parameters)
-    start = np.where(
-        _free_signs(problem.model, problem.parameters) & (bounds[1] > 0), abs(start), start
-    )
-    found = minimise(objective, start, bounds).estimates(problem.parameters)
+    found = minimise(objective, start, problem.box).estimates(problem.parameters)
     return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)
-
-
-@lru_cache(maxsize=256)
-def _free_signs(model: KineticModel, parameters: tuple[str, ...]) -> np.ndarray:
-    entries = [*model.b, *(a**2 for a in model.a)]
-    return np.array([has_free_sign(name, entries) for name in parameters])
 
 
 def parameters_in(entries: Sequence[Expr], parameters: Sequence[str]) -> list[str]:

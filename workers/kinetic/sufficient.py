@@ -18,7 +18,7 @@ from ...models.structure import Expansion, expand_in
 from ..estimates import Estimates, Floats, Status
 from ..linear_algebra import apply, dot, invert, outer, symmetric, triangle
 from ..observations import Sampling
-from ..optimiser import Terms, Which, box, minimise
+from ..optimiser import Terms, Which, minimise
 from ..point import Problem
 from ..weights import Weights
 from .sums import STEP, PathSums, Product, Summands, changes
@@ -97,7 +97,7 @@ class SufficientTally(PathSums):
         best = apply(invert(gram)[0], moments)
         scale = self._weighting.weight * (raw_squares - dot(best, moments)) / count
         start = weights.start(np.column_stack([best, scale]), problem)
-        found = minimise(objective, start, box(problem, problem.parameters), tolerance=1e-6)
+        found = minimise(objective, start, problem.box, tolerance=1e-6)
         no_noise = (totals[:, 1] > 0) | (scale * count <= 1e-13 * raw_squares) & (
             count > self._columns
         )
