@@ -67,11 +67,10 @@ def read_numbers(
         if column not in numbers or decimal == ",":
             numbers[column], wrong[column] = _parse(cells, decimal)
     # Text below the last row of data is a footer; anywhere else it may hide a value.
-    filled = np.sum([np.isfinite(values) for values in numbers.values()], axis=0)
-    last = np.flatnonzero(filled == filled.max())[-1]
+    filled = np.any([np.isfinite(values) for values in numbers.values()], axis=0)
+    end = len(filled) - filled[::-1].argmax()
     for column, unread in wrong.items():
-        unread[last + 1 :] &= filled[last + 1 :] == len(columns) - 1 > 0
-        if unread.any():
+        if unread[:end].any():
             raise _bad_cell(rows, column, int(unread.argmax()), "a number")
     return numbers
 

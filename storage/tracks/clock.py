@@ -9,6 +9,7 @@ from ..errors import DataError
 from .columns import Layout
 from .grid import Grid, find_grid, impose_grid, in_strides
 from .options import ReadOptions
+from .table import Column
 from .tracks import Floats, Integers
 
 
@@ -49,7 +50,8 @@ def time_clock(
     if given and not (grid and not grid.rounded and np.isclose(grid.step, given, 1e-9, 0)):
         imposed = impose_grid(times, given)
         lags = np.diff(imposed.frames)[np.diff(track) == 0] if imposed else np.empty(0)
-        if not (lags == 1).any():
+        merged = (lags == 0).sum() > (np.diff(times)[np.diff(track) == 0] == 0).sum()
+        if merged or not (lags == 1).any():
             found = f"a step of {grid.step:.10g}" if grid else "other steps"
             raise DataError(
                 f"The options give a step of {given:.10g}, but the times have {found}. Leave out "
@@ -77,22 +79,27 @@ def time_clock(
     return Clock(times, grid, unit, account)
 
 
-def choose_time(layout: Layout, values: dict, stamped: bool, options: ReadOptions) -> Layout:
-    """Drop a time column that only counts frames, or that a given step overrules."""
+def choose_time(
+    layout: Layout,
+    values: dict[Column, Floats],
+    track: Integers,
+    stamped: bool,
+    options: ReadOptions,
+) -> Layout:
+    """Go by frames if the time column only counts them, or if a given step overrules it."""
     time, frame = layout.time, layout.frame
-    if not time or (stamped and options.time):
+    if not time:
         return layout
     times = values[time][known := np.isfinite(values[time])]
     in_frames = bool(re.fullmatch("frames?", time.unit or "", re.IGNORECASE))
     overruled = bool(options.step or options.frame_rate)
     if frame:
-        empty = not times.size or not np.ptp(times)
+        idle = not times.size or not np.ptp(times)
         # An uncalibrated TrackMate image has one "second" to a frame.
-        copied = not stamped and np.array_equal(times, values[frame][known])
-        if in_frames or ((empty or copied or overruled) and not options.time):
-            return replace(layout, time=None)
-    elif not stamped and (in_frames or (overruled and not time.unit and not (times % 1).any())):
-        given = options.step or 1 / (options.frame_rate or 1)
-        if in_frames or given == 1 or np.diff(np.unique(times)).min(initial=np.inf) != given:
-            return replace(layout, time=None, frame=time)
-    return layout
+        copied = np.array_equal(times, values[frame][known]) and time.key == "position t"
+        by_frame = in_frames or ((idle or copied or overruled) and not options.time)
+        return replace(layout, time=None) if by_frame else layout
+    if overruled and not (stamped or time.unit or (times % 1).any()):
+        lags = np.diff(times[np.lexsort((times, track[known]))])
+        in_frames = 2 * (lags == 1).sum() > (lags > 0).sum()
+    return replace(layout, time=None, frame=time) if in_frames else layout

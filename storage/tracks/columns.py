@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from itertools import count, takewhile
 
 from ..errors import DataError
 from .options import Particles, ReadOptions, Series, split
@@ -162,7 +163,16 @@ def _only(matches: list[Column], what: str, flag: str) -> Column:
     return matches[0]
 
 
+def _numbered(columns: list[Column], stem: str) -> list[Column]:
+    """The columns x1, x2, ..., with which the plain form goes beyond three dimensions."""
+    by_key = {column.key: column for column in columns}
+    keys = (f"{stem}{number}" for number in count(1))
+    return [by_key[key] for key in takewhile(by_key.__contains__, keys)]
+
+
 def _position_columns(columns: list[Column]) -> list[Column]:
+    if len(numbered := _numbered(columns, "x")) > 3 and _candidates(columns, "particle"):
+        return numbered
     found = [_find(columns, axis, "--positions") for axis in "xyz"]
     found[0] = found[0] or _find(columns, "position", "--positions")
     if not found[0]:
@@ -177,6 +187,8 @@ def _position_columns(columns: list[Column]) -> list[Column]:
 
 
 def _velocity_columns(columns: list[Column], positions: list[Column]) -> list[Column]:
+    if positions == _numbered(positions, "x") and len(positions) == len(_numbered(columns, "vx")):
+        return _numbered(columns, "vx")
     axes = [next((a for a in "xyz" if _candidates([column], a)), None) for column in positions]
     found = [_find(columns, f"v{axis}", "--velocities") if axis else None for axis in axes]
     # Beside several coordinates, a lone v is a speed.

@@ -1,7 +1,7 @@
 """Recover a regular grid from times that were rounded when they were saved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from decimal import Decimal
 
 import numpy as np
@@ -24,13 +24,13 @@ def find_grid(track: Integers, times: Floats, frames: Integers | None = None) ->
     """The grid of times sorted within tracks, if there is one. `frames` may number its points."""
     if frames is not None and np.ptp(frames) and (grid := _numbered_grid(times, frames)):
         return in_strides(track, grid)
-    lags = np.diff(times)[np.diff(track) == 0]
-    lags = lags[lags > 8 * np.spacing(np.abs(times[1:][np.diff(track) == 0]))]
+    lags = np.diff(times)
+    lags = lags[(np.diff(track) == 0) & (lags > 2e-15 * np.abs(times[1:]))]
     if not lags.size:
         return None
-    estimate = _common_step(lags)
-    if grid := _fit(times, times, estimate):
-        return grid
+    distinct, estimate = np.unique(times), _common_step(lags)
+    if grid := _video_grid(distinct, lags) or _fit(distinct, distinct, estimate):
+        return replace(grid, frames=grid.frames[np.searchsorted(distinct, times)])
     first = times[np.searchsorted(track, track)]
     if track[-1] and (grid := _fit(times - first, times, estimate, slack=2)):
         return Grid(grid.frames, grid.step, grid.rounded, synchronous=False)
@@ -57,6 +57,14 @@ def impose_grid(times: Floats, step: float) -> Grid | None:
     if error > 0.3 or frames.max() > 2**53:
         return None
     return Grid((frames - frames.min()).astype(np.int64), step, rounded=bool(error > 1e-9))
+
+
+def _video_grid(distinct: Floats, lags: Floats) -> Grid | None:
+    """At 60 frames per second, 0.02, 0.03, 0.05 would pass for steps of 0.01 with many gaps."""
+    if len(lags) < 20 or not 1.4 < lags.max() / lags.min() < 2.1:
+        return None
+    grid = _numbered_grid(distinct, np.arange(len(distinct)))
+    return grid if grid and round(1 / grid.step) in (48, 60, 72, 480, 600, 720) else None
 
 
 def _common_step(lags: Floats) -> float:

@@ -35,6 +35,8 @@ def lengthen_poses(table: Table, options: ReadOptions) -> Table:
 
     wide = [c for c in table.columns if c != index and len(c.headings) == len(index.headings)]
     wide = [column for column in wide if heading(column, "coords").casefold() in _COORDINATES]
+    if not wide:
+        return table
     part = choose_body_part((heading(column, "bodyparts") for column in wide), options)
     individuals: dict[str, dict[str, Column]] = {}
     for column in wide:

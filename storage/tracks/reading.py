@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import pyarrow as pa
 
 from ..errors import DataError
 from .account import describe
@@ -50,12 +51,18 @@ def _interpret(table: Table, options: ReadOptions, wanted: Particles | Series) -
     values = read_numbers(rows, numeric, options.decimal, notes)
     if layout.time and stamps is not None:
         values[layout.time] = stamps
-    layout = choose_time(layout, values, stamps is not None, options)
     track, labels = _identify(rows, layout)
+    layout = choose_time(layout, values, track, stamps is not None, options)
 
-    sieve = Sieve(rows, ~blank_rows(rows), notes)
+    filled = ~blank_rows(rows)
+    for column in values.keys() - layout.selection.keys():
+        del rows.cells[column]  # as text, the numbers take several times their room
+    pa.default_memory_pool().release_unused()
+
+    sieve = Sieve(rows, filled, notes)
     sieve.drop(np.all([np.isnan(v) for v in values.values()], axis=0), "with no numbers")
     sieve.drop(track < 0, "with no track id")
+    sieve.drop(_totals(track, labels), "of totals")
     sieve.apply(layout, values, options)
     if isinstance(wanted, Particles):
         layout = _without_idle_columns(layout, values, track, sieve, options)
@@ -126,6 +133,12 @@ def _identify(rows: Rows, layout: Layout) -> tuple[Integers, list[str]]:
         codes = np.full(len(codes), -1)
         codes[known] = combined
     return codes, labels
+
+
+def _totals(track: Integers, labels: list[str]) -> Mask:
+    names = ("total", "totals", "sum", "mean", "average")
+    codes = [code for code, label in enumerate(labels) if label.casefold() in names]
+    return np.isin(track, [code for code in codes if (track == code).sum() == 1])
 
 
 def _without_idle_columns(

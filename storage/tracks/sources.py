@@ -18,14 +18,16 @@ from ..errors import DataError
 from .arrays import array_table, dataset_table
 from .options import Particles, ReadOptions, Series
 from .table import Table, check_rows, frame_table
-from .text import text_table, workbook_table
+from .text import text_table
+from .workbook import workbook_table
 
 if TYPE_CHECKING:
     import xarray as xr
 
 Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | np.ndarray | xr.Dataset | xr.DataArray"
 
-_DAMAGE = (OSError, EOFError, ValueError, csv.Error, zipfile.BadZipFile)
+_FOREIGN = (".h5", ".hdf5", ".pkl", ".pickle", ".mat", ".npz", ".xml", ".json", ".gz", ".sqlite")
+_DAMAGE = (OSError, EOFError, ValueError, RuntimeError, csv.Error, zipfile.BadZipFile)
 
 
 def open_table(source: Source, options: ReadOptions, wanted: Particles | Series) -> Table:
@@ -56,6 +58,11 @@ def _file_table(path: Path, options: ReadOptions, wanted: Particles | Series) ->
             return frame_table(pd.read_parquet(path))
         if suffix in (".xlsx", ".xlsm", ".xls", ".ods"):
             return workbook_table(path, options)
+        if suffix in _FOREIGN:
+            raise DataError(
+                f"{suffix} files are not read. Export the tracks as CSV, or load them in Python "
+                "and pass the DataFrame or array."
+            )
         if suffix == ".npy":
             return array_table(np.lib.format.open_memmap(path, mode="r"), options, wanted)
         if suffix in (".nc", ".nc4", ".cdf") or path.is_dir() or ".zarr" in path.name[-9:].lower():
@@ -70,7 +77,7 @@ def _open_dataset(path: Path) -> Iterator["xr.Dataset"]:
     from zarr.storage import ZipStore
 
     with ExitStack() as stack:
-        zipped = path.suffix.lower() == ".zip"
+        zipped = path.suffix.lower() == ".zip" and zipfile.is_zipfile(path)
         if zipped or path.is_dir():
             store = stack.enter_context(ZipStore(path, mode="r")) if zipped else path
             dataset = xr.open_zarr(store, chunks=None, consolidated=False, decode_timedelta=False)
@@ -85,6 +92,6 @@ def _damage_reported() -> Iterator[None]:
         yield
     except DataError:
         raise
-    except (*_DAMAGE, RuntimeError, CalamineError, pa.ArrowException) as error:
+    except (*_DAMAGE, CalamineError, pa.ArrowException) as error:
         reason = str(error).partition("\n")[0].rstrip(".")
         raise DataError(f"The file cannot be read: {reason}. Save or export it again.") from error

@@ -37,7 +37,8 @@ class Column:
     @cached_property
     def _parts(self) -> tuple[str, str | None]:
         name = unicodedata.normalize("NFKC", self.name).strip()
-        if match := UNIT.fullmatch(name):
+        # x_min is the edge of a box, not a position in minutes.
+        if (match := UNIT.fullmatch(name)) and not re.fullmatch(r"[xyz][\W_]+min", name, re.I):
             return match["stem"], match["bracketed"] or match["suffix"]
         return name, None
 
