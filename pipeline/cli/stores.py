@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Annotated
 
@@ -72,13 +73,16 @@ def replay(
     ] = None,
     study: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="The study file, if an estimator lies beside it."),
+        typer.Option(metavar="FILE", help="The study file, if its estimators have moved."),
     ] = None,
 ) -> None:
     """Recompute one replication and its path, and compare it with the store."""
     from ..running.replay import replay
 
-    result = replay(store, point, replication, file, study=study, path=False)
+    with warnings.catch_warnings(record=True) as notices:
+        result = replay(store, point, replication, file, study=study, path=False)
+    for notice in notices:
+        err.print(str(notice.message), soft_wrap=True)
     table = result[["truth", "estimate", "std_error"]].to_dataframe(["estimator", "parameter"])
     _print_table(table.dropna(subset="estimate").reset_index(), digits="")
     for name in result.estimator.values:

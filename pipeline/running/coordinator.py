@@ -86,10 +86,10 @@ class Coordinator:
         """Make room in the manifest for everything that the study asks for."""
         extension.record_study(manifest, self.study, self.estimators)
         manifest.attrs["equations"] = json.dumps(self.expanded[0].model.equations())
+        places = {record.key: index for index, record in enumerate(manifest.points)}
         unknown = []
-        for point, index in zip(
-            self.expanded, extension.places(manifest, self.expanded), strict=True
-        ):
+        for point in self.expanded:
+            index = places.get(point.key)
             if index is not None:
                 point = self.points[index] = with_design(point, manifest.points[index].design)
             if index is None or self.pickled.keys() - manifest.points[index].cells.keys():

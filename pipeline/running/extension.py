@@ -3,7 +3,6 @@
 import json
 import math
 import uuid
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from ...storage.errors import StoreError
@@ -77,48 +76,15 @@ def starting_manifest(
     return manifest
 
 
-def conflicts(record: PointRecord, point: Point) -> list[str]:
-    """The settings outside a point's key, such as the scheme's, that differ. 0 leaves one open."""
-    return [
-        f"design.{name} is {value}, and was {record.design.get(name)}"
-        for name, value in point.design.items()
-        if value and record.design.get(name) != value
-    ]
-
-
-def places(manifest: Manifest, points: Sequence[Point]) -> list[int | None]:
-    """Where each point is in the store, or None for a new one."""
-    free = defaultdict(list)
-    for index, record in enumerate(manifest.points):
-        free[record.key].append(index)
-    found: dict[int, int] = {}
-    # Points that leave a setting open take what the others have not claimed.
-    for position, point in sorted(
-        enumerate(points), key=lambda p: -sum(map(bool, p[1].design.values()))
-    ):
-        for index in free[point.key]:
-            if not conflicts(manifest.points[index], point):
-                found[position] = index
-                free[point.key].remove(index)
-                break
-    for position, point in enumerate(points):
-        if position not in found and free[point.key]:
-            index = free[point.key][0]
-            raise StoreError(
-                f"Point {index} of the store was simulated by another scheme: "
-                f"{'; '.join(conflicts(manifest.points[index], point))}. "
-                "Undo the change, or name a new store with --out."
-            )
-    return [found.get(position) for position in range(len(points))]
-
-
 def record_study(manifest: Manifest, study: Study, estimators: Sequence[Estimator]) -> None:
-    table = json.dumps(study.as_table())
-    if table not in manifest.studies[-1:]:
-        manifest.studies.append(table)
+    table = study.as_table()
+    # The folder lets `replay` find an estimator's module from anywhere.
+    version = json.dumps(table | {"folder": study.folder and str(study.folder)})
+    if version not in manifest.studies[-1:]:
+        manifest.studies.append(version)
     manifest.attrs = {
         "title": study.title or study.name,
-        "study": table,
+        "study": json.dumps(table),
         "seed": str(study.seed),
         "versions": json.dumps(recorded_versions()),
     }

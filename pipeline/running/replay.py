@@ -1,6 +1,8 @@
 """Computing one replication again, in this process."""
 
+import contextlib
 import json
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,12 +15,15 @@ from threadpoolctl import threadpool_limits
 from ...storage.errors import StoreError
 from ...storage.export import check_target, write_path
 from ...storage.store.files import Location
+from ...storage.store.manifest import Manifest
 from ...storage.store.reader import Store
 from ...workers.batch import footprint, path_blocks, run_batch
 from ...workers.estimates import Status
 from ...workers.estimator import Estimator
 from ...workers.point import Point
+from ..errors import StudyError
 from ..study import Study, load_study
+from ..study.estimators import resolve_estimator
 from . import extension
 from .coordinator import with_design
 
@@ -76,27 +81,47 @@ def _rebuild(store: Store, index: int, given: Any) -> tuple[Point, list[Estimato
     """The point and its estimators, from the versions of the study that held them."""
     manifest = store.manifest
     record = manifest.points[index]
-
-    def version(number: int) -> Study:
-        return load_study(json.loads(manifest.studies[number]) if given is None else given)
-
-    study = version(record.study)
-    changes = extension.differences(manifest, study)
-    point = next((point for point in study.expand() if point.key == record.key), None)
-    numbers = {manifest.estimators[name].study for name in record.cells}
-    found = {e.name: e for number in sorted(numbers) for e in version(number).resolved_estimators()}
+    if given is None:
+        study = load_study(json.loads(manifest.studies[record.study]) | {"estimators": []})
+        found = _stored_estimators(manifest, study)
+    else:
+        study = load_study(given)
+        found = {estimator.name: estimator for estimator in study.resolved_estimators()}
     estimators = [found[name] for name in record.cells if name in found]
+    point = next((point for point in study.expand() if point.key == record.key), None)
+    changes = extension.differences(manifest, study)
     changes += [
         f"the code of the estimator {name!r} has changed"
         for name in extension.changed_estimators(manifest, estimators)
     ]
-    if changes or point is None or not estimators:
+    if changes or point is None:
         raise StoreError(
             f"Point {index} cannot be replayed as it was run: "
-            f"{'; '.join(changes) or 'the study lacks it or its estimators'}. "
+            f"{'; '.join(changes) or 'it is not in this study'}. "
             "Use the study and the software that wrote the store."
         )
+    if lacking := [name for name in record.cells if name not in found]:
+        notice = (
+            f"A store holds no code, and that of {', '.join(lacking)} was not found. "
+            "Pass the study that defines it, as --study FILE or study=."
+        )
+        if not estimators:
+            raise StoreError(notice)
+        warnings.warn(notice, stacklevel=3)
     return with_design(point, record.design), estimators
+
+
+def _stored_estimators(manifest: Manifest, study: Study) -> dict[str, Estimator]:
+    """Those that can be found from the names that the store's studies gave."""
+    found = {}
+    for number in sorted({record.study for record in manifest.estimators.values()}):
+        table = json.loads(manifest.studies[number])
+        for entry in table["estimators"]:
+            with contextlib.suppress(StudyError):
+                folder = table["folder"] and Path(table["folder"])
+                estimator = resolve_estimator(entry, study.model, folder)
+                found[estimator.name] = estimator
+    return found
 
 
 def _estimates(

@@ -131,5 +131,7 @@ def derived_files(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
     yield f"{RECORDS}/{METADATA}", metadata_bytes(group_metadata())
     on_points = " ".join(name for name, label in labels.items() if label.dims != (name,))
     root = group_metadata(attributes(manifest) | {"coordinates": on_points})
+    # zarr reads this table rightly only if the members of each group stand together.
+    nodes = {path: nodes[path] for path in sorted(nodes, key=lambda path: (path.count("/"), path))}
     root["consolidated_metadata"] = {"kind": "inline", "must_understand": False, "metadata": nodes}
     yield METADATA, metadata_bytes(root)
