@@ -12,6 +12,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 from ..models.base import Model
 from .estimates import Floats
 from .estimator import Estimator
+from .imitation import Imitation
 from .layout import Layout
 from .point import Point
 from .simulation import Advance, Simulation
@@ -84,4 +85,6 @@ class Family(ABC):
         """The point's `substeps` must be settled."""
         layout = self.layout(point, len(replications))
         advance = self.scheme(point, layout, merged=merged)
+        if point.template:
+            return Imitation(point, point.template, replications.start, layout, advance)
         return Simulation(point, replications.start, layout, advance)

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..models.base import Model
 from ..models.initial import Law
+from .template import Template
 from .estimates import Floats
 
 _NOT_IN_THE_PATHS_SEED = ("substeps", "noise", "missing")
@@ -52,6 +53,8 @@ class Point:
     regime: tuple[str, float] = ("", math.nan)
     """The quantity that the limit theory takes to be small, with its label."""
     sweeps_substeps: bool = False
+    template: Template | None = None
+    """The starts and gaps to copy. `initial` then serves only to choose the substeps."""
 
     @property
     def key(self) -> str:

@@ -99,7 +99,8 @@ def derive_limits(job: Job) -> Receipt:
     laws = {
         estimator.name: {
             parameter: LimitLaw(**asdict(limit))
-            for parameter, limit in estimator.limits(point).items()
+            # The theorems are about particles that start from a law and are always seen.
+            for parameter, limit in ({} if point.template else estimator.limits(point)).items()
         }
         for estimator in estimators
     }

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from ...models.errors import ModelError, suggest
 from ...workers.batch import footprint
+from ...workers.point import Point
 from ...workers.registry import family_of
 from ..errors import StudyError
 from .sweep import estimated_names
@@ -73,6 +74,7 @@ def refuse_unrunnable(study: Study) -> None:
                     raise StudyError(
                         f"bounds.{name}: the true value {value:g} lies outside. Widen them."
                     )
+            _refuse_other_shape(point)
             family_of(study.model).refuse_hopeless(point)
             for estimator in estimators:
                 estimator.parameters(point)
@@ -90,3 +92,17 @@ def refuse_unrunnable(study: Study) -> None:
             f"design: the study would take about {years:,.0f} core-years, and the limit is "
             f"{MAX_CORE_YEARS}. Lower the replications or the sizes in [design]."
         )
+
+
+def _refuse_other_shape(point: Point) -> None:
+    if not (template := point.template):
+        return
+    shape = family_of(point.model).layout(point, 1).particles, len(point.model.state)
+    if (*template.starts.shape, template.steps) != (*shape, point.design["n"]):
+        raise StudyError(
+            f"template: it has {template.particles:,} starts of {template.starts.shape[1]} numbers "
+            f"and {template.steps:,} steps, but the model and design need {shape[0]:,}, "
+            f"{shape[1]} and {point.design['n']:,}. Make them agree."
+        )
+    if point.design.get("missing"):
+        raise StudyError("design.missing: the template already says which frames are. Remove it.")

@@ -14,6 +14,7 @@ from ...models.catalogue import build_model
 from ...models.errors import explain, with_known_keys
 from ...models.initial import Law, Normal, Uniform
 from ...workers.family import Count, Number
+from ...workers.template import Template
 
 
 def checked(kind: Any, value: Any, keys: Iterable[str] = ()) -> Any:
@@ -77,6 +78,10 @@ def _model(value: Any) -> Model:
     return build_model(value)
 
 
+def _template(value: Any) -> Template | None:
+    return value if isinstance(value, Template | None) else Template.from_table(value)
+
+
 def _trajectories(value: Any) -> int | Literal["all"] | None:
     if isinstance(value, str) and value.casefold() == "all":
         return "all"
@@ -106,4 +111,5 @@ Sweep = Annotated[float | list[float], PlainValidator(_sweep)]
 InitialLaw = Annotated[Law, PlainValidator(_law)]
 Interval = Annotated[tuple[float, float], PlainValidator(_interval)]
 ModelTable = Annotated[Model, PlainValidator(_model)]
+TemplateTable = Annotated[Template | None, PlainValidator(_template)]
 StoreTable = Annotated[StoreOptions, PlainValidator(_store)]

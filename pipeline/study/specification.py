@@ -20,7 +20,16 @@ from ...workers.registry import family_of
 from ..errors import StudyError
 from .consistency import name_mistakes, refuse_unrunnable
 from .estimators import resolve_estimators
-from .fields import InitialLaw, Interval, ModelTable, StoreOptions, StoreTable, Sweep, Value
+from .fields import (
+    InitialLaw,
+    Interval,
+    ModelTable,
+    StoreOptions,
+    StoreTable,
+    Sweep,
+    TemplateTable,
+    Value,
+)
 from .sweep import expand_points
 
 MAX_REPLICATIONS = 10**8
@@ -45,6 +54,8 @@ class Study(BaseModel):
     design: dict[str, Sweep] = {}
     points: tuple[dict[str, Sweep], ...] = ()
     store: StoreTable = StoreOptions()
+    template: TemplateTable = None
+    """Observed starts and gaps to copy, in place of `initial`. `calibrate` writes it."""
 
     name: str = "study"
     """Names the default store."""
@@ -91,6 +102,7 @@ class Study(BaseModel):
             "design": self.design,
             "points": list(self.points),
             "store": self.store.model_dump(exclude_defaults=True),
+            "template": self.template and self.template.as_table(),
         }
         return {key: value for key, value in table.items() if value or key == "seed"}
 
@@ -112,6 +124,8 @@ class Study(BaseModel):
             "design.substeps": "swept" if point.sweeps_substeps else substeps.pop(),
             "numerics version": NUMERICS_VERSION,
         }
+        if self.template:
+            fields["template"] = self.template.digest
         return {
             name: json.dumps(v, sort_keys=True, ensure_ascii=False) for name, v in fields.items()
         }

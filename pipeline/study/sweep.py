@@ -61,6 +61,7 @@ def expand_points(study: Study) -> list[Point]:
                 bounds=study.bounds,
                 regime=family.regime(design),
                 sweeps_substeps=sweeps_substeps,
+                template=study.template,
             )
             if points.setdefault(point.key, point) is not point:
                 shown = ", ".join(

@@ -32,7 +32,8 @@ def kinetic_scheme(point: Point, layout: Layout, *, merged: bool) -> Advance:
     values = {**values, SUBSTEP.name: h, PARTICLES.name: layout.particles}
     names = tuple(sorted(values))
     constants = np.array([values[name] for name in names], float)
-    advance, spread = _advance(model, names, layout.padded, merged), int(layout.spread)
+    absences = layout.padded or point.template is not None
+    advance, spread = _advance(model, names, absences, merged), int(layout.spread)
     return lambda *block: advance(*block, constants, substeps, spread)
 
 
