@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .estimates import Floats
 from .layout import Layout
@@ -65,15 +66,31 @@ class Paths(Observations):
     values: Floats
     """As in `Block`, with every group and frame."""
     times: Floats
+    starts: Floats | None = None
+    """Laid out like one variable: 1 where a slot passes to a new track, after an unseen frame."""
+    own_times: Floats | None = None
+    """Laid out like one variable, if tracks do not share `times`. An unseen frame ends a track."""
 
     @classmethod
-    def from_array(cls, paths: Floats, times: Floats, step: float) -> Paths:
-        """From (replication, frame, particle, variable), with NaN where nothing was seen."""
+    def from_array(
+        cls,
+        paths: Floats,
+        times: Floats,
+        step: float,
+        *,
+        starts: NDArray[np.bool_] | None = None,
+        own_times: Floats | None = None,
+    ) -> Paths:
+        """From (replication, frame, particle, variable), with NaN where nothing was seen.
+
+        `starts` and `own_times` are (replication, frame, particle).
+        """
         replications, frames, particles, variables = paths.shape
         layout = Layout(replications, particles, spread=particles > replications)
         gaps = bool(np.isnan(paths).any())
         sampling = Sampling(layout, frames, variables, float(step), float(times[0]), gaps)
-        return cls(sampling, layout.pack(paths), np.ascontiguousarray(times, dtype=float))
+        marks = (m if m is None else layout.pack(m[..., np.newaxis]) for m in (starts, own_times))
+        return cls(sampling, layout.pack(paths), np.ascontiguousarray(times, dtype=float), *marks)
 
     def blocks(self) -> Iterator[Block]:
         yield Block(self.values, slice(0, len(self.values)), NO_WRAP, 0, self.sampling.frames)
