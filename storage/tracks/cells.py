@@ -55,10 +55,12 @@ def read_numbers(
             numbers[column] = _floats(cells)
         except pa.ArrowInvalid:
             continue
-    if len(numbers) == len(columns) and decimal != ",":
+    texts = {column: rows.cells[column] for column in columns if is_text(rows.cells[column])}
+    pointed = any(_matches(cells[:1000], _proof(".")).any() for cells in texts.values())
+    if len(numbers) == len(columns) and decimal != "," and (decimal or pointed):
         return numbers
 
-    texts = {c: _tidy(rows.cells[c], c) for c in columns if is_text(rows.cells[c])}
+    texts = {column: _tidy(cells, column) for column, cells in texts.items()}
     decimal = decimal or _decimal_mark(texts, rows.place)
     if decimal == ",":
         notes.append("The numbers have decimal commas.")
@@ -94,30 +96,33 @@ def _tidy(cells: pa.Array, column: Column) -> pa.Array:
     return pc.if_else(pc.is_in(pc.ascii_lower(cells), pa.array(absent, cells.type)), None, cells)
 
 
+def _proof(mark: str) -> str:
+    """The pattern of a number in which the mark cannot be separating thousands."""
+    before = rf"0?|\d{{4,}}|\d[\d.,' ]*[^\d{mark}]\d{{3}}"
+    after = r"\d{1,2}|\d{4,}|\d+[eE].*"
+    return rf"^[-+]?(({before})[{mark}]\d+|\d+[{mark}]({after}))$"
+
+
 def _decimal_mark(texts: dict[Column, pa.Array], place: Callable[[int], str]) -> str:
-    def example(pattern: str) -> str | None:
+    def example(pattern: str, beside: str | None = None) -> str | None:
         for column, cells in texts.items():
-            if (found := _matches(cells, pattern)).any():
+            found = _matches(cells, pattern)
+            if found.any() and (not beside or _matches(cells, beside).any()):
                 row = int(found.argmax())
                 return f"{cells[row].as_py()!r} ({column}, {place(row)})"
         return None
 
-    def proof(mark: str) -> str | None:
-        """A number in which the mark cannot be separating thousands."""
-        m = re.escape(mark)
-        lead, tail = r"0?|\d{4,}|\d[\d.,' ]*[^\d" + mark + r"]\d{3}", r"\d{1,2}|\d{4,}|\d+[eE].*"
-        return example(rf"^[-+]?(({lead}){m}\d+|\d+{m}({tail}))$")
-
-    doubtful = example(r"^[-+\d.' ]*,\d")
+    # A point is taken for decimal, except as in a column of 998, 999, 1.000 and 1.001.
+    doubtful = example(r"^[-+\d.' ]*,\d") or example(r"^-?[1-9]\.\d{3}$", beside=r"^-?\d{3}$")
     if not doubtful:
         return "."
-    comma, point = proof(","), proof(".")
+    comma, point = example(_proof(",")), example(_proof("."))
     if comma and point:
         raise DataError(f"The decimal mark is a comma in {comma} and a point in {point}. Use one.")
     if not comma and not point:
         raise DataError(
-            f"The comma in {doubtful} could mark decimals or thousands. "
-            "Give the decimal mark with --decimal , or --decimal ."
+            f"The mark in {doubtful} could separate decimals or thousands. "
+            "Give the decimal mark with --decimal ',' or --decimal '.'."
         )
     return "," if comma else "."
 
@@ -237,6 +242,7 @@ def read_labels(cells: pa.Array) -> tuple[Integers, list[str]]:
 def label_text(value: object) -> str:
     """The label 7, whether it was saved as 7, 7.0 or 7.000e+00."""
     text = unicodedata.normalize("NFC", str(value)).strip()
+    text = re.sub(r"^'(?=[-+=@])", "", text)  # the mark that keeps it from being a formula
     if re.fullmatch(r"-?\d+[.,](0{1,2}|0{4,}|\d+[eE][-+]?\d\d?)", text):
         number = float(text.replace(",", "."))
         return str(int(number)) if number.is_integer() else text

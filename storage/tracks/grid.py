@@ -20,6 +20,7 @@ class Grid:
     synchronous: bool = True
 
 
+@np.errstate(over="ignore", invalid="ignore")  # wild times just fail to fit
 def find_grid(track: Integers, times: Floats, frames: Integers | None = None) -> Grid | None:
     """The grid of times sorted within tracks, if there is one. `frames` may number its points."""
     if frames is not None and np.ptp(frames) and (grid := _numbered_grid(times, frames)):

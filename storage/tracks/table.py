@@ -119,7 +119,8 @@ def check_rows(rows: int) -> None:
 
 def listing(items: Iterable[object], most: int = 30) -> str:
     """The first few items, with commas between them."""
-    shown = [str(item) for item in islice(items, most + 1)]
+    texts = map(str, islice(items, most + 1))
+    shown = [text if text.isprintable() and text else repr(text) for text in texts]
     return ", ".join(shown[:most] + ["and more"] * (len(shown) > most))
 
 

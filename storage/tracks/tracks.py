@@ -1,6 +1,7 @@
 """Observed tracks in long form."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,9 @@ class Tracks:
 
     def write_csv(self, path: str | Path) -> None:
         """Write the plain form to a new file. Every float reads back exactly."""
-        frame = self.to_frame()
+        # A spreadsheet would run a label such as =A1 as a formula.
+        labels = tuple(re.sub(r"^(?=[-+=@])(?!-\d+$)", "'", label) for label in self.labels)
+        frame = replace(self, labels=labels).to_frame()
         quoted = any(set(label) & set(',"\r\n') for label in self.labels)
         style = pyarrow.csv.WriteOptions(
             include_header=False, quoting_style="needed" if quoted else "none"

@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-
 from sdestudy.storage.errors import DataError
 from sdestudy.storage.tracks import ReadOptions, read_tracks
 

@@ -5,7 +5,6 @@ import io
 import numpy as np
 import pandas as pd
 import pytest
-
 from sdestudy.storage.errors import DataError
 from sdestudy.storage.tracks import Particles, ReadOptions, Series
 

@@ -5,7 +5,6 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-
 from sdestudy.storage.tracks import text as text_module
 
 
@@ -100,6 +99,7 @@ def test_missing_value_is_reported_with_its_line(row, cell, read):
         ("t,x,y,q\n0,1,2,9\n1,2,3,9\n2,3,4", "3 cells in line 4"),
         ('t,x,note\n0,1,a\n1,2,"b\n2,3,c\n', "quotation mark in line 3"),
         ("t;x\n0;1,234\n1;2,345\n", "--decimal"),
+        ("t;x\n0;998\n1;1.003\n", "--decimal"),
         ("t;x\n0;1,5\n1;2.5\n", "a comma in '1,5'"),
         ("t,x,x\n0,1,2\n1,2,3\n", "'x' (column 2), 'x' (column 3)"),
         ("t,x\n", "no rows"),

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-
 from sdestudy.storage.tracks import Particles, Series, table, text
 
 
@@ -105,10 +104,11 @@ def test_parquet(clean, read, tmp_path, assert_clean):
 def test_plain_form_round_trips_exactly(dim, read, tmp_path):
     rng = np.random.default_rng(dim)
     x, v = rng.normal(size=(2, 20, 3, dim)) * 10.0 ** rng.integers(-30, 30, (2, 20, 3, dim))
-    dims, labels = ("t", "particle", "axis"), ["a", 'b "2", left', "c"]
+    dims, labels = ("t", "particle", "axis"), ["=A1", 'b "2", left', "c"]
     coords = {"t": np.arange(20) / 7, "particle": labels}
     tracks = read(xr.Dataset({"x": (dims, x), "v": (dims, v)}, coords))
     tracks.write_csv(tmp_path / "plain.csv")
+    assert "'=A1" in (tmp_path / "plain.csv").read_text()
     again = read(tmp_path / "plain.csv")
     assert (again.labels, again.dim, again.step) == (tuple(labels), dim, 1 / 7)
     np.testing.assert_array_equal(again.positions, long_form(x))
@@ -125,7 +125,7 @@ def test_damaged_or_absent_file_gets_one_message(name, tmp_path, refusal):
     assert name in refusal(tmp_path / name)
 
 
-def test_input_above_the_limit_is_refused_before_it_is_loaded(refusal, tmp_path):
+def test_input_above_the_limit_is_refused_before_it_is_loaded(refusal):
     huge = np.broadcast_to(0.0, (10**6, 10**4))
     assert "50,000,000 rows" in refusal(huge)
     assert "50,000,000 rows" in refusal(xr.DataArray(huge, dims=("t", "particle")))
