@@ -233,7 +233,7 @@ def _duplicates(
     return DataError(
         f"The same track and time come twice in {'; '.join(pairs)} ({repeats.sum():,} in all). "
         "Settle it with --duplicates first, last, mean or drop. If they are different tracks, "
-        "name the columns that tell them apart with --particle."
+        "name the columns that tell them apart with --particle, or choose some with --select."
     )
 
 
