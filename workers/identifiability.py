@@ -71,7 +71,7 @@ def with_standard_signs(problem: Problem, position: Floats) -> Floats:
 
 @lru_cache(maxsize=256)
 def _sign_symmetries(model: Model, parameters: tuple[str, ...]) -> list[tuple[int, Floats]]:
-    """Changes of sign that leave the law as it is, each with the parameter that it makes positive."""
+    """Changes of sign that keep the law, each with the parameter that it makes positive."""
     values, law = _generic_values(model), sympy.Tuple(*model.law)
     unchanged = on_random_states(model.law, values)
     depths = [_depth(law, symbol(name)) for name in parameters]

@@ -20,7 +20,7 @@ _MOST_INFLATION = 1e12
 def invert(matrices: Floats, damping: Floats | float = 0.0) -> tuple[Floats, NDArray[np.bool_]]:
     """The inverses of positive semi-definite matrices, and which of them are singular.
 
-    Rows are scaled to a unit diagonal first, so the answer does not depend on the parameters' units.
+    Rows are scaled to a unit diagonal first, so the parameters' units do not matter.
     """
     size = matrices.shape[-1]
     diagonal = np.diagonal(matrices, axis1=-2, axis2=-1)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -43,6 +43,9 @@ class Minimum(NamedTuple):
     converged: NDArray[np.bool_]
     pinned: NDArray[np.bool_]
     """(replication, parameter): whether a bound holds it."""
+
+    def arrays(self) -> list[NDArray[Any]]:
+        return [self.position, *self.terms, self.converged, self.pinned]
 
     def estimates(self, parameters: tuple[str, ...]) -> Estimates:
         """With sandwich covariances. A fit that hit a bound or did not converge keeps its value."""
@@ -90,6 +93,22 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
     values = np.where(_is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
     best = values.argmin(axis=0) * replications + np.arange(replications)
     return with_standard_signs(problem, found.position[best])
+
+
+def search(objective: Objective, coarse: Objective, problem: Problem, replications: int) -> Minimum:
+    """Minimise from the `best_start` of a cheaper objective, or of this one where that misleads."""
+    found = minimise(objective, best_start(coarse, problem, replications), problem.box)
+    lost = np.flatnonzero(~found.converged | invert(found.terms.curvature)[1])
+    if lost.size and coarse is not objective:
+
+        def among_lost(position: Floats, which: Which) -> Terms:
+            return objective(position, lost[which])
+
+        again = minimise(among_lost, best_start(among_lost, problem, lost.size), problem.box)
+        better = ~(again.terms.value > found.terms.value[lost])
+        for old, new in zip(found.arrays(), again.arrays(), strict=True):
+            old[lost[better]] = new[better]
+    return found._replace(position=with_standard_signs(problem, found.position))
 
 
 def minimise(

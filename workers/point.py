@@ -11,8 +11,8 @@ import numpy as np
 
 from ..models.base import Model
 from ..models.initial import Law
-from .template import Template
 from .estimates import Floats
+from .template import Template
 
 _NOT_IN_THE_PATHS_SEED = ("substeps", "noise", "missing")
 

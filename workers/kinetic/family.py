@@ -92,8 +92,8 @@ class Kinetic(Family):
         laws = limit_laws(point, factor=2.0)
         if lost := [name for name in point.truth if name not in laws]:
             return [
-                f"As N grows this design cannot identify {', '.join(lost)} (assumptions A5 and A6), "
-                "so there is no limit variance to check. A start away from equilibrium may help."
+                f"As N grows this design cannot identify {', '.join(lost)} (assumptions A5 and "
+                "A6), so they have no limit variance. A start away from equilibrium may help."
             ]
         return []
 

@@ -15,7 +15,7 @@ from ..estimates import Estimates, Floats, Status
 from ..kernels.expressions import derivative
 from ..linear_algebra import symmetric, triangle
 from ..observations import NO_WRAP, Block, Paths
-from ..optimiser import Terms, Which, best_start, minimise
+from ..optimiser import Terms, Which, search
 from ..point import Problem
 from .sums import STEP, PathSums, Product, Summands, changes
 from .weighting import Weighting, vanishing
@@ -31,8 +31,7 @@ def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Est
     stride = 1 if paths.sampling.gaps else stride
     objective = _Objective(problem, weighting, paths)
     coarse = _Objective(problem, weighting, paths.every(stride)) if stride > 1 else objective
-    start = best_start(coarse, problem, layout.replications)
-    found = minimise(objective, start, problem.box).estimates(problem.parameters)
+    found = search(objective, coarse, problem, layout.replications).estimates(problem.parameters)
     return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)
 
 

@@ -116,7 +116,7 @@ def _simulated_moments(dynamics: Dynamics, frames: int) -> tuple[Floats, Floats]
 
 
 def _linear_moments(form: LinearForm, dynamics: Dynamics, time: float) -> tuple[Floats, Floats]:
-    """E[ξξᵀ] at a time and its integral up to it, for ξ = (x − mean, v − mean, the two means, 1)."""
+    """E[ξξᵀ] at a time and its integral so far, for ξ = (x − mean, v − mean, the means, 1)."""
     slopes, diffusion = form.at(dict(dynamics.values))
     x, v = (dict(dynamics.initial)[name] for name in ("x", "v"))
     rates = np.zeros((5, 5))

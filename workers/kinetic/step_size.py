@@ -22,7 +22,7 @@ from .sums import Product, Summands
 
 # The scheme's relative bias in an estimate is below _BIAS_CONSTANT·(rate·h)². It is held to a
 # fifth of the Monte Carlo error of 10,000 replications, here in standard errors of one.
-_BIAS_CONSTANT, _BIAS_ALLOWED = 0.1, 0.002
+_BIAS_CONSTANT, _BIAS_ALLOWED = 0.2, 0.002
 _MOST_AUTOMATIC_SUBSTEPS = 10_000
 _PILOT_PARTICLES, _PILOT_STEPS, _PILOT_RESOLUTION = 32, 2**14, 0.3
 

@@ -25,7 +25,7 @@ STEP = symbol("time between frames")
 
 
 class View(Enum):
-    """How a term sees the state and the change in velocity. The value is the steps that it spans."""
+    """How a term sees the state and the change in velocity, valued by the steps that it spans."""
 
     STATE = 0
     """(x, v) at every frame, with no change."""

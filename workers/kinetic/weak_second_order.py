@@ -15,7 +15,7 @@ from sympy import Rational
 
 from ...models.functions import Expr, symbol
 from ...models.kinetic.model import KineticModel
-from ...models.state import TIME, Average, Mean, Pair, at_state, partner
+from ...models.state import TIME, Average, Mean, Pair, at_state, partner, swapped
 from ..kernels.crowd import Steps
 from ..kernels.expressions import OrZero, derivative
 
@@ -47,15 +47,11 @@ def weak_step(model: KineticModel, steps: Steps, w: Vector, area: Vector) -> lis
     speed = [shifted[k] + kick[k] / 2 + h * (3 * first[k] / 10 + second[k] / 5) for k in axes]
     next_v = [v[k] + kick[k] + h * (2 * first[k] + 3 * second[k]) / 5 for k in axes]
     if not model.has_constant_diffusion:
-        # The end of an Euler step, where own velocities get no noise: that has terms of its own.
-        ends = steps.let_all([*(x[k] + h * v[k] for k in axes), *(v[k] + euler[k] for k in axes)])
-        moved = dict(zip(model.state, ends, strict=True)) | {TIME: TIME + h}
-        means = {mean: at_state([mean], moved)[0] for mean in sympy.Tuple(*model.a).atoms(Mean)}
-        calm = {v[k]: steps.let(v[k] + h * first[k]) for k in axes}
-        partners = {partner(s): partner(moved[s]) for s in model.state}
+        # Not the first stage's drift: its H would meet the H of the noise and leave a bias.
+        calm = [v[k] + h * model.b[k] for k in axes]
+        later = at(model.a, [x[k] + h * v[k] for k in axes], calm, TIME + h)
         for k in axes:
-            later = model.a[k].xreplace(moved | calm | partners | means)
-            to_speed, to_v = _varying_diffusion(model, steps, k, later - a[k], a, w, area)
+            to_speed, to_v = _varying_diffusion(model, steps, k, later[k] - a[k], a, w, area)
             speed[k], next_v[k] = speed[k] + to_speed, next_v[k] + to_v
     return [*(x[k] + h * speed[k] for k in axes), *next_v]
 
@@ -65,22 +61,35 @@ def _varying_diffusion(
 ) -> tuple[Expr, Expr]:
     """The Itô-Taylor terms that a varying diffusion adds to component k's mean speed and velocity.
 
-    Lévy areas between a particle's components are replaced by terms with their variance. Those
-    between particles are left out, an error of order h/N when the diffusion has a mean of v.
+    `trend` is its change over a step without noise. The Lévy area of two noises is replaced by
+    √(3/2)(H₁W₂ − W₁H₂), which has its variance, so the sums over all particles' noises are two
+    directional derivatives.
     """
-    h, v = SUBSTEP, model.v
-    curvature = sum(a[j] ** 2 * derivative(model.a[k], v[j], 2) for j in range(model.dim))
-    trend = steps.let(trend + h * curvature / 2)
-    # A particle's noise moves the averages too, which would otherwise leave a Stratonovich drift.
-    self_effect = h * a[k] * _through_averages(model.a[k], v[k], model) / PARTICLES
-    to_speed = trend * w[k] / 6 - self_effect / 6
-    to_v = trend * (w[k] / 2 - area[k]) - self_effect / 2
-    for j in range(model.dim):
-        slope = steps.let(a[j] * derivative(model.a[k], v[j]))
-        levy = sympy.sqrt(Rational(3, 2)) * (area[j] * w[k] - w[j] * area[k])
-        mixed = (w[j] * area[k] + w[k] * area[j]) / 4 + 3 * area[j] * area[k] / 5
-        to_v += slope * (w[j] * w[k] / 2 + levy - (h / 2 if j == k else 0))
-        to_speed += slope * (w[j] * w[k] / 6 + mixed + levy / 2 - (13 * h / 60 if j == k else 0))
+    h, entry = SUBSTEP, model.a[k]
+    own, others = sympy.symbols("own others", cls=sympy.Dummy, real=True)
+
+    def along(noise: Vector, *orders: Expr) -> Expr:
+        """A derivative as each velocity moves by its a·noise, in a particle and in the others."""
+        kicks = steps.let_all(a[j] * noise[j] for j in range(model.dim))
+        moves = list(zip(model.v, kicks, strict=True))
+        everyone = {v: v + others * kick for v, kick in moves}
+        means = {mean: at_state([mean], everyone)[0] for mean in entry.atoms(Mean)}
+        partners = {partner(v): swapped(moved) for v, moved in everyone.items()}
+        moved = entry.xreplace({v: v + own * kick for v, kick in moves} | partners | means)
+        return derivative(moved, *orders).xreplace({own: sympy.S.Zero, others: sympy.S.Zero})
+
+    by_w, by_area = (steps.let(along(n, own) + along(n, others)) for n in (w, area))
+    curvature = sum(a[j] ** 2 * derivative(entry, v, 2) for j, v in enumerate(model.v))
+    # H is independent of W, so 12H² can stand in for h in the curvature through the averages.
+    curvature = h * curvature + 12 * (along(area, others, others) + 2 * along(area, own, others))
+    trend = steps.let(trend + curvature / 2)
+    slope = derivative(entry, model.v[k]) + _through_averages(entry, model.v[k], model) / PARTICLES
+    ito, levy = steps.let(h * a[k] * slope), sympy.sqrt(Rational(3, 2))
+    to_v = trend * (w[k] / 2 - area[k]) - ito / 2
+    to_v += by_w * (w[k] / 2 - levy * area[k]) + by_area * levy * w[k]
+    to_speed = trend * w[k] / 6 - 13 * ito / 60
+    to_speed += by_w * (w[k] / 6 + (1 - 2 * levy) * area[k] / 4)
+    to_speed += by_area * ((1 + 2 * levy) * w[k] / 4 + 3 * area[k] / 5)
     return to_speed, to_v
 
 

@@ -1,0 +1,41 @@
+import os
+
+# Tests already use every core, and idle BLAS threads spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def kinetic_study():
+    """Make a kinetic study from a built-in's name or from (drift, diffusion[, dim])."""
+    from sdestudy.pipeline.study import Study
+
+    def make(model="kinetic-ou", parameters=None, *, x=(2.0, 1.0), v=(0.0, 1.0), **others):
+        if not isinstance(model, str):
+            keys = ("drift", "diffusion", "dim")
+            model = {"family": "kinetic", **dict(zip(keys, model, strict=False))}
+        fields = {key: others.pop(key) for key in list(others) if key in Study.model_fields}
+        defaults = {
+            "seed": 1,
+            "replications": 100,
+            "model": model,
+            "parameters": parameters or {"gamma": 1.0, "kappa": 1.0, "alpha": 0.5, "sigma": 1.0},
+            "initial": {name: {"mean": m, "sd": sd} for name, (m, sd) in {"x": x, "v": v}.items()},
+            "design": {"T": 1.0, "N": 10, "n": 100, **others},
+        }
+        return Study(**defaults | fields)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def kinetic_point(kinetic_study):
+    """Like `kinetic_study`, but gives its one point, ready to simulate."""
+    from sdestudy.workers.batch import settle
+
+    return lambda *model, **others: settle(kinetic_study(*model, **others).expand()[0])

@@ -1,0 +1,1 @@
+"""Simulation, estimators and limit theory of slow-fast systems."""

@@ -1,0 +1,185 @@
+"""The kernel that advances a slow-fast system, with a replication in each lane.
+
+One step between observations is the paper's Euler step. Substeps have weak order 2, so that a
+coarse Δt/δ costs tens of them where Euler's method would need a thousand.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import sympy
+
+from ...models.functions import Expr, symbol
+from ...models.slow_fast.model import SlowFastModel
+from ...models.state import TIME, Local
+from ..kernels.compiler import kernel
+from ..kernels.expressions import Evaluator
+from ..kernels.flow import Array, loop
+from ..kernels.lanes import Bits, Index, Real, total
+from ..kernels.streams import Stream
+from ..simulation import Advance
+
+# Enough independent steps to keep the processor busy, and few enough for its first cache.
+_GROUPS_IN_FLIGHT = 4
+
+State = Sequence[Real]
+
+
+class Clock(NamedTuple):
+    """One step, as each part of the equations feels it. The averaged system sets some to 0."""
+
+    slow: float
+    """h"""
+    noise: float
+    """ε·h"""
+    fast: float
+    """h/δ"""
+    start: float = 0.0
+
+
+_SLOW, _FAST = symbol("slow step"), symbol("fast step")
+_SLOW_SD, _FAST_SD = symbol("sd of a slow step"), symbol("sd of a fast step")
+
+
+def slow_fast_scheme(
+    model: SlowFastModel,
+    values: Mapping[str, float],
+    clock: Clock,
+    substeps: int,
+    *,
+    merged: bool = False,
+) -> Advance:
+    names = tuple(sorted({*model.parameters, *model.scales} & values.keys()))
+    constants = np.array([*clock, *(values[name] for name in names)], float)
+    advance = _advance(model, names, substeps == 1, merged)
+    return lambda *block: advance(*block, constants, substeps)
+
+
+class _Step:
+    """The equations over one step, in whose units time runs to 1 and each noise has variance 1."""
+
+    def __init__(self, model: SlowFastModel) -> None:
+        def scaled(scale: Expr, entry: Expr) -> Expr:
+            return sympy.Mul(scale, entry, evaluate=False) if entry != 0 else entry
+
+        self._state = model.state
+        self._drift = [scaled(_SLOW, c) for c in model.slow_drift]
+        self._drift += [scaled(_FAST, f) for f in model.fast_drift]
+        noise = (_SLOW_SD * model.slow_noise).col_join(_FAST_SD * model.fast_noise)
+        self._noise = [column for column in noise.T.tolist() if any(column)]
+        self.noises = len(self._noise)
+        self._moving = [j for j, column in enumerate(self._noise) if _varies(*column)]
+        self.needs_signs = bool(self._moving) and self.noises > 1
+
+    def at(self, shared: Mapping[Expr, Real], time: Real) -> Callable[[State], Evaluator]:
+        return lambda z: Evaluator({**shared, TIME: time, **dict(zip(self._state, z, strict=True))})
+
+    def euler(self, z: State, here: Evaluator, w: State) -> list[Real]:
+        return [kicked + here(self._drift[i]) for i, kicked in enumerate(self._kicked(z, here, w))]
+
+    def second_order(
+        self,
+        z: State,
+        now: Callable[[State], Evaluator],
+        later: Callable[[State], Evaluator],
+        w: State,
+        signs: State,
+    ) -> list[Real]:
+        """Platen's explicit scheme, which is Heun's if the noise is additive.
+
+        Products of random signs stand in for the Lévy areas, whose variance they have.
+        """
+        here, axes = now(z), range(len(z))
+        drift, guess = [here(entry) for entry in self._drift], self.euler(z, here, w)
+        there = later(guess)
+        result = [guess[i] + 0.5 * (there(self._drift[i]) - drift[i]) for i in axes]
+        for r, push in enumerate(self._noise):
+
+            def probes(at: Callable[[State], Evaluator], centre: State, push: list = push) -> list:
+                return [
+                    at([centre[i] + side * here(push[i]) if push[i] else centre[i] for i in axes])
+                    for side in (1.0, -1.0)
+                ]
+
+            own, others = probes(later, [z[i] + drift[i] for i in axes]), probes(now, z)
+            for j in self._moving:
+                up, down = own if j == r else others
+                area = -1.0 if j == r else signs[j] * signs[r] * (1.0 if r < j else -1.0)
+                for i, entry in enumerate(self._noise[j]):
+                    if _varies(entry):
+                        bend = up(entry) + down(entry) - 2.0 * here(entry)
+                        slope = up(entry) - down(entry)
+                        result[i] += 0.25 * (bend * w[j] + slope * (w[j] * w[r] + area))
+        return result
+
+    def _kicked(self, z: State, here: Evaluator, w: State) -> list[Real]:
+        columns = list(zip(self._noise, w, strict=True))
+        return [
+            total([own, *(here(column[i]) * normal for column, normal in columns if column[i])])
+            for i, own in enumerate(z)
+        ]
+
+
+def _varies(*entries: Expr) -> bool:
+    return sympy.Tuple(*entries).has(Local, TIME)
+
+
+@kernel
+def _advance(
+    model: SlowFastModel,
+    names: tuple[str, ...],
+    euler: bool,
+    merged: bool,
+    /,
+    values: Array,
+    streams: Array,
+    wrap: Index,
+    start: Index,
+    stop: Index,
+    constants: Array,
+    substeps: Index,
+) -> None:
+    slow, noise, fast, first_time, *given = (constants[k] for k in range(4 + len(names)))
+    shared = dict(zip(map(symbol, names), given, strict=True))
+    shared |= {_SLOW: slow, _FAST: fast, _SLOW_SD: noise.sqrt(), _FAST_SD: fast.sqrt()}
+    step, variables = _Step(model), range(len(model.state))
+    # A merged step draws just what two substeps would.
+    pairs, with_signs = -(-step.noises // 2), step.needs_signs and (merged or not euler)
+    outputs = (2 * pairs + with_signs) * (2 if merged else 1)
+
+    def draw(stream: Stream) -> tuple[State, State]:
+        normals = [normal for _ in range(pairs) for normal in stream.normals()]
+        return normals[: step.noises], _signs(stream.bits(), step.noises) if with_signs else []
+
+    def advance(before: Array, after: Array, generators: Array, taken: Index) -> None:
+        with Stream(generators, taken * outputs) as stream:
+            w, signs = draw(stream)
+            if merged:
+                w = [(a + b) * math.sqrt(0.5) for a, b in zip(w, draw(stream)[0], strict=True)]
+        z, time = [before[k] for k in variables], first_time + taken.as_real() * slow
+        now, later = step.at(shared, time), step.at(shared, time + slow)
+        moved = step.euler(z, now(z), w) if euler else step.second_order(z, now, later, w, signs)
+        for k in variables:
+            after[k] = moved[k]
+
+    groups, substeps = values.shape[0], Index.of(1) if euler else substeps
+    for tile in loop((groups + (_GROUPS_IN_FLIGHT - 1)) // _GROUPS_IN_FLIGHT):
+        first = tile * _GROUPS_IN_FLIGHT
+        for frame in loop(start, stop):
+            for substep in loop(substeps):
+                # The first substep reads the last frame, and the others work in place.
+                source, taken = (
+                    (frame + substep - 1).at_most(frame),
+                    (frame - 1) * substeps + substep,
+                )
+                for group in loop(first, groups.at_most(first + _GROUPS_IN_FLIGHT)):
+                    before, after = (values.part(group, f & wrap, 0) for f in (source, frame))
+                    advance(before, after, streams.part(group, 0), taken)
+
+
+def _signs(bits: Bits, count: int) -> list[Real]:
+    return [Real.of(1.0).intrinsic("copysign", (bits << k).as_real()) for k in range(count)]
