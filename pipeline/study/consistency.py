@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from typing import TYPE_CHECKING
 
+from ...models.base import Model
 from ...models.errors import ModelError, suggest
 from ...workers.batch import footprint
 from ...workers.point import Point
@@ -27,17 +28,29 @@ def name_mistakes(study: Study) -> list[str]:
 
 def _name_mistakes(study: Study) -> Iterator[str]:
     model, estimated = study.model, estimated_names(study)
+    yield from parameter_mistakes(model, estimated, study.known, study.bounds)
+    for name in study.initial.keys() - model.variables.keys():
+        yield f"initial.{name}: it is not a variable of the model. {suggest(name, model.variables)}"
+    for name in model.variables.keys() - study.initial.keys():
+        yield f"initial.{name}: missing. Add a number, {{ mean, sd }} or {{ low, high }}."
+    for name in study.design.keys() & {*estimated}:
+        yield f"design.{name}: it is a parameter. Give its values in [parameters]."
+
+
+def parameter_mistakes(
+    model: Model, estimated: Sequence[str], known: Collection[str], bounds: Collection[str]
+) -> Iterator[str]:
     needed = [name for name in model.parameters if name not in model.scales]
     design = set(family_of(model).design.model_fields)
     for name in needed:
         if name in design | _STORE_NAMES:
             owner = "the design" if name in design else "the results"
             yield f"model: the name {name} belongs to {owner}. Rename it in the formula, say to {name}0."
-        elif name not in estimated and name not in study.known:
-            unused = [given for given in (*estimated, *study.known) if given not in needed]
+        elif name not in estimated and name not in known:
+            unused = [given for given in (*estimated, *known) if given not in needed]
             hint = f" {suggest(name, unused)}" if unused else ""
             yield f"model: {name} has no value. Add it to [parameters] or [known].{hint}"
-    for table, names in (("parameters", estimated), ("known", study.known)):
+    for table, names in (("parameters", estimated), ("known", known)):
         for name in names:
             if name in model.reserved_names | {"pi", "π"}:
                 yield f"{table}.{name}: in formulas {name} is already a variable or a constant. Rename it."
@@ -47,14 +60,8 @@ def _name_mistakes(study: Study) -> Iterator[str]:
                 yield f"known.{name}: it is in [parameters] too. Keep one of the two."
     if not 0 < len(estimated) <= MAX_PARAMETERS:
         yield f"parameters: give from 1 to {MAX_PARAMETERS} to estimate, not {len(estimated)}."
-    for name in study.bounds.keys() - {*estimated, *design}:
+    for name in {*bounds} - {*estimated, *design}:
         yield f"bounds.{name}: it is not an estimated parameter. {suggest(name, estimated)}"
-    for name in study.initial.keys() - model.variables.keys():
-        yield f"initial.{name}: it is not a variable of the model. {suggest(name, model.variables)}"
-    for name in model.variables.keys() - study.initial.keys():
-        yield f"initial.{name}: missing. Add a number, {{ mean, sd }} or {{ low, high }}."
-    for name in study.design.keys() & {*estimated}:
-        yield f"design.{name}: it is a parameter. Give its values in [parameters]."
 
 
 def refuse_unrunnable(study: Study) -> None:
