@@ -82,7 +82,6 @@ def summary(
 
 
 EMPTY = {
-    Contents.summary: "No estimator reports a parameter.",
     Contents.comparison: "No two estimators share a parameter.",
     Contents.rates: "No rate can be fitted: that takes results at two values of a design quantity.",
     Contents.failures: "No fit failed.",

@@ -116,8 +116,21 @@ def _saved(figure: Figure, format: str) -> bytes:
 
 def _equation(line: str) -> dict[str, str]:
     buffer = io.BytesIO()
-    math_to_image(f"${line}$", buffer, FontProperties(size=14), format="svg")
+    math_to_image(f"${_full_size_brackets(line)}$", buffer, FontProperties(size=14), format="svg")
     return {"source": _embedded(buffer.getvalue()), "text": line}
+
+
+def _full_size_brackets(line: str) -> str:
+    """Mathtext shrinks stretchy brackets to their contents, so keep them only about tall ones."""
+    parts, opened = re.split(r"(\\left|\\right)(?![a-z])", line), []
+    for position, part in enumerate(parts):
+        if part == r"\left":
+            opened.append(position)
+        elif part == r"\right":
+            start = opened.pop()
+            if not re.search(r"\\(frac|sum|sqrt|genfrac|substack)", "".join(parts[start:position])):
+                parts[start] = parts[position] = " "
+    return "".join(parts)
 
 
 def _embedded(svg: bytes) -> str:

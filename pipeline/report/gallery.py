@@ -96,7 +96,7 @@ def _variances(analysis: Analysis, parameters: list[str]) -> Group:
     panels = [variance(name) for name in named]
     panels += [
         Panel(f"variance ratio of {name}", partial(plot_variance_ratio, analysis, name))
-        for name in compared
+        for name in sorted(compared, key=lambda name: name not in named)
     ]
     others = [name for name in limited if name not in named]
     if others and len(analysis.design.table) == 1:

@@ -16,6 +16,7 @@ from ..verdicts import findings
 from ..verdicts.analysis import Analysis
 from ..verdicts.checks import FAILS, HOLDS
 from ..verdicts.digits import counted, significant
+from ..verdicts.headline import replication_count
 from ..verdicts.markup import Table, minus
 from ..verdicts.points import plain, shown_name
 from ..verdicts.tables import claim_unit, layout, tolerance
@@ -68,18 +69,15 @@ def claims(checks: pd.DataFrame) -> list[Claim]:
 
 def design_table(analysis: Analysis) -> Table:
     """Each value of the design and of the truth, or the values that it runs through."""
-    design = analysis.design
-    truth = analysis.results["truth"]
-    columns = {name: design.table[name].to_numpy() for name in design.table.columns}
-    columns = {name: values for name, values in columns.items() if shown_name(name) == name}
-    columns[str(design.regime.name)] = design.regime.to_numpy()
-    for name in analysis.parameters:
-        columns[f"true {name}"] = truth.sel(parameter=name).to_numpy()
-    rows = [
-        [name, _values(values)] for name, values in columns.items() if np.isfinite(values).any()
-    ]
+    design, truth = analysis.design, analysis.results["truth"]
+    names = [name for name in design.notable() if shown_name(name) == name]
+    rows = [[name, _values(design.table[name].to_numpy())] for name in names]
+    if design.regime.name not in names:
+        regimes = np.array([float(f"{value:.3g}") for value in design.regime])
+        rows.append([str(design.regime.name), _values(regimes)])
+    rows += [[f"true {p}", _values(truth.sel(parameter=p).to_numpy())] for p in analysis.parameters]
     rows.append(["estimators", ", ".join(analysis.estimators)])
-    rows.append(["replications", f"{analysis.results.sizes['replication']:,} at each point"])
+    rows.append(["each point", replication_count(analysis)])
     return Table(["Setting", "Values"], rows, prose={"Values"})
 
 

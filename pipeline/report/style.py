@@ -85,7 +85,7 @@ def log_axis(axis: Axis, values: Sequence[float] | np.ndarray, tick_values: bool
         axis.set_major_locator(FixedLocator(np.unique(values).tolist()))
         axis.set_minor_locator(FixedLocator([]))
     elif decades < 0.8:
-        axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
         axis.set_minor_locator(FixedLocator([]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,)))

@@ -181,4 +181,6 @@ def _validated(results: xr.Dataset) -> xr.Dataset:
                 f"The selection dropped the dimension {dim!r}. Select with a list, "
                 f"as in results.sel({dim}=[{results[dim].item()!r}])."
             )
+    if not (results["status"].size and results["reported"].any()):
+        raise StudyError("This selection holds no estimates. Select more of the results.")
     return results

@@ -9,22 +9,22 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from .measures import CELL, cell_values
+from .measures import CELL
 from .points import Design
 
 Row = Mapping[Hashable, Any]
 
 # A cause is named if it accounts for this share of the shortfall in coverage.
 NOTABLE_SHARE = 0.3
+LIKELY = "likely because"
 
 
 class Causes:
     def __init__(
         self, results: xr.Dataset, summary: pd.DataFrame, failures: pd.DataFrame, design: Design
     ) -> None:
-        reported = cell_values(results, "reported")
-        hints = {n: cell_values(results, n)[reported] for n in ("bias_cause", "variance_cause")}
-        rows = summary.assign(**hints).to_dict("records")
+        hints = results[["bias_cause", "variance_cause"]].reset_coords(drop=True).to_dataframe(CELL)
+        rows = summary.join(hints, on=CELL).to_dict("records")
         self.cells = {tuple(row[name] for name in CELL): row for row in rows}
         self.failures = failures
         self.design = design
@@ -42,10 +42,12 @@ class Causes:
         if check == "coverage":
             return _coverage(cell, claim["target"])
         if check == "bias":
-            return _hinted("the estimator is biased", cell["bias_cause"])
+            return _hint(cell["bias_cause"]) or "the estimator is biased"
         if check == "std-error":
             return _std_error(cell)
-        return _variance(cell) if check in ("variance", "factor") else _shape(cell)
+        if check in ("variance", "factor") and (_far_off(cell) or not cell["variance_cause"]):
+            return _variance(cell)
+        return _hint(cell["variance_cause"]) or "the estimates are not normal"
 
     def _statuses(self, point: int, estimator: str) -> str:
         table = self.failures
@@ -54,8 +56,17 @@ class Causes:
         return "replications failed: " + ", ".join(f"{n:,} {cause}" for cause, n in counts)
 
 
-def _hinted(finding: str, hint: Any) -> str:
-    return f"{finding}, likely because {hint}" if isinstance(hint, str) and hint else finding
+def _hint(hint: str) -> str:
+    return f"{LIKELY} {hint}" if hint else ""
+
+
+def _hinted(finding: str, hint: str) -> str:
+    return f"{finding}, {_hint(hint)}" if hint else finding
+
+
+def _far_off(cell: Row) -> bool:
+    """An estimate that is off by many sds is not in the limit law's regime at all."""
+    return abs(cell["bias"]) > 3 * cell["sd"]
 
 
 def _bias(cell: Row) -> str:
@@ -70,15 +81,10 @@ def _std_error(cell: Row) -> str:
     return f"the standard errors are {abs(excess):.0%} too {'large' if excess > 0 else 'small'}"
 
 
-def _shape(cell: Row) -> str:
-    return _hinted("the estimates are not normal", cell["variance_cause"])
-
-
 def _variance(cell: Row) -> str:
     excess = cell["variance_over_limit"] - 1
     finding = f"the variance is {abs(excess):.0%} {'over' if excess > 0 else 'under'} its limit"
-    # An estimate that is off by many sds is not in the limit law's regime at all.
-    if abs(cell["bias"]) > 3 * cell["sd"]:
+    if _far_off(cell):
         return f"{finding}, and {_bias(cell)}"
     return _hinted(finding, cell["variance_cause"])
 

@@ -148,13 +148,15 @@ def _rate_claims(rates: pd.DataFrame, tol: Tolerances) -> pd.DataFrame:
     )  # fmt: skip
 
 
-def _interval(table: pd.DataFrame, alpha: float, exact: bool) -> tuple[np.ndarray, np.ndarray]:
+def _interval(table: pd.DataFrame, alpha: float, strict: bool) -> tuple[np.ndarray, np.ndarray]:
     value, error, count = (table[n].to_numpy(float) for n in ("value", "error", "replications"))
     by_scale = {
-        "share": (intervals.clopper_pearson if exact else intervals.wilson)(value, count, alpha),
+        "share": (intervals.clopper_pearson if strict else intervals.wilson)(value, count, alpha),
         "linear": intervals.symmetric(value, error, alpha),
         "log": intervals.logarithmic(value, error, alpha),
-        "distance": intervals.kolmogorov(value, count, alpha),
+        "distance": intervals.kolmogorov(value, count, alpha)
+        if strict
+        else intervals.lilliefors(value, count),
     }
     chosen = [(table["scale"] == scale).to_numpy() for scale in by_scale]
     low, high = zip(*by_scale.values(), strict=True)
@@ -167,8 +169,8 @@ def _decide(table: pd.DataFrame) -> None:
     most = table["tolerance_high"].to_numpy(float)
     # Only one edge of a two-sided interval can give a false failure.
     strict_alpha = 2 * FALSE_FAILURE_RATE / len(table)
-    low, high = _interval(table, ALPHA, exact=False)
-    strict_low, strict_high = _interval(table, strict_alpha, exact=True)
+    low, high = _interval(table, ALPHA, strict=False)
+    strict_low, strict_high = _interval(table, strict_alpha, strict=True)
     value, count = table["value"].to_numpy(float), table["replications"].to_numpy(float)
     trusted = bounded | (count >= FEWEST_REPLICATIONS)
     holds = trusted & (least <= low) & (high <= most)
@@ -182,7 +184,10 @@ def _decide(table: pd.DataFrame) -> None:
     edge = np.where(above < below, most, least)
     error = np.select(
         [table["scale"] == "share", table["scale"] == "distance"],
-        [np.sqrt(edge * (1 - edge) / count), np.sqrt(np.log(2 / ALPHA) / 2 / count) / 1.96],
+        [
+            np.sqrt(edge * (1 - edge) / count),
+            intervals.LILLIEFORS / np.sqrt(count) / normal_quantile(),
+        ],
         table["error"].to_numpy(float),
     )
     floor = table["floor"].to_numpy(float)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
+from .causes import LIKELY
 from .checks import FAILS, HOLDS, UNDECIDED
 from .digits import MISSING, constant, counted
 from .markup import Table
@@ -92,8 +93,8 @@ def worst_failures(checks: pd.DataFrame, limit: int | None, distinct: bool = Fal
 def sentence(claim: Row) -> str:
     """A failed claim and its cause."""
     cause = claim["cause"]
-    cause = f" {cause[0].upper()}{cause[1:]}." if cause else ""
-    return f"{_finding(claim)}, outside {tolerance(claim)}.{cause}"
+    cause = f", {cause}" if cause.startswith(LIKELY) else f". {cause[0].upper()}{cause[1:]}"
+    return f"{_finding(claim)}, outside {tolerance(claim)}{cause}."
 
 
 def standing(claim: Row) -> str:

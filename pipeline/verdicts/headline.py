@@ -48,10 +48,15 @@ def headline(store: Source) -> Page:
 
 def extent(analysis: Analysis) -> str:
     design = analysis.design
-    replications = counted(analysis.results.sizes["replication"], "replication")
+    replications = replication_count(analysis).capitalize()
     if len(design.table) == 1:
         return f"{replications} at {design.full_label(design.table.index[0])}"
     return f"{replications} at each of {len(design.table):,} points, over {design.swept_names()}"
+
+
+def replication_count(analysis: Analysis) -> str:
+    counts = analysis.summary[["ok", "failed", "pending"]].sum(axis="columns")
+    return "up to " * (counts.nunique() > 1) + counted(counts.max(), "replication")
 
 
 def failed_fits(analysis: Analysis) -> str:

@@ -10,6 +10,8 @@ from scipy.special import betaincinv, ndtri
 Bounds = tuple[Any, Any]
 
 ALPHA = 0.05
+# The 95% point of √n times a large normal sample's distance from its own fitted normal law.
+LILLIEFORS = 0.905
 
 
 def normal_quantile(alpha: float = ALPHA) -> float:
@@ -52,8 +54,17 @@ def proportion_error(share: Any, count: Any) -> Any:
     return np.where(binomial == 0, (high - low) / normal_quantile(), binomial)
 
 
-def kolmogorov(distance: Any, count: Any, alpha: float = ALPHA) -> Bounds:
-    """The Dvoretzky-Kiefer-Wolfowitz band about a distance between distribution functions."""
+def lilliefors(distance: Any, count: Any) -> Bounds:
+    """The 95% band about a small distance from the normal law with the sample's mean and sd."""
+    return _band(distance, count, LILLIEFORS)
+
+
+def kolmogorov(distance: Any, count: Any, alpha: float) -> Bounds:
+    """The wider Dvoretzky-Kiefer-Wolfowitz band, which is known at any level."""
+    return _band(distance, count, np.sqrt(np.log(2 / alpha) / 2))
+
+
+def _band(distance: Any, count: Any, constant: float) -> Bounds:
     with np.errstate(all="ignore"):
-        reach = np.sqrt(np.log(2 / alpha) / (2 * count))
+        reach = constant / np.sqrt(count)
     return np.maximum(distance - reach, 0), np.minimum(distance + reach, 1)

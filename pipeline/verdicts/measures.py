@@ -22,6 +22,12 @@ def cell_values(results: xr.Dataset, name: str) -> np.ndarray:
     return results[name].broadcast_like(results["limit_variance"]).transpose(*CELL).to_numpy()
 
 
+def reported_cells(results: xr.Dataset, sums: Sums) -> np.ndarray:
+    """Where an estimator estimates a parameter, and has been or will be run."""
+    reported = cell_values(results, "reported") & np.isfinite(cell_values(results, "truth"))
+    return reported & (sums["statuses"].sum(-1, keepdims=True) > 0)
+
+
 def with_design(table: pd.DataFrame, design: Design) -> pd.DataFrame:
     """Put each point's design values after the `point` column."""
     return design.table.reset_index().merge(table, on="point")
@@ -53,7 +59,7 @@ def performance(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFrame
     columns |= {"minimum": sums["least"], "maximum": sums["most"]}
     index = pd.MultiIndex.from_product([results[dim].to_numpy() for dim in CELL], names=CELL)
     table = pd.DataFrame({name: values.ravel() for name, values in columns.items()}, index=index)
-    return with_design(table.loc[cell_values(results, "reported").ravel()].reset_index(), design)
+    return with_design(table.loc[reported_cells(results, sums).ravel()].reset_index(), design)
 
 
 def failure_counts(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFrame:
@@ -61,7 +67,7 @@ def failure_counts(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFr
     names = status_names(results)
     counts = {name: sums["statuses"][..., code] for code, name in names.items() if code}
     usable = np.einsum("peeq->peq", sums["count"])
-    fewest = usable.min(-1, where=cell_values(results, "reported"), initial=np.inf)
+    fewest = usable.min(-1, where=reported_cells(results, sums), initial=np.inf)
     counts["not-finite"] = np.maximum(counts.pop("ok") - fewest, 0).astype(int)
     finished = sums["statuses"][..., 1:].sum(-1)
     points, estimators = results["point"].to_numpy(), results["estimator"].to_numpy()

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from .intervals import logarithmic
-from .measures import cell_values, with_design
+from .measures import cell_values, reported_cells, with_design
 from .points import Design
 from .reduction import Sums
 
@@ -15,7 +15,7 @@ from .reduction import Sums
 def comparisons(results: xr.Dataset, sums: Sums, design: Design) -> pd.DataFrame:
     """One row for each point, shared parameter and pair. The earlier estimator is the reference."""
     first, second = np.triu_indices(results.sizes["estimator"], 1)
-    reported = cell_values(results, "reported")
+    reported = reported_cells(results, sums)
     limit, factor = cell_values(results, "limit_variance"), cell_values(results, "limit_factor")
     limit_error = np.nan_to_num(cell_values(results, "limit_relative_error"))
     with np.errstate(all="ignore"):

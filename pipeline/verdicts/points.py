@@ -28,11 +28,13 @@ class Design:
         names = self.swept if names is None else names
         return ", ".join(f"{shown_name(n)} = {plain(self.table.at[point, n])}" for n in names)
 
+    def notable(self) -> list[str]:
+        """The columns of `table`, less the options that were left at a neutral 0 or 1."""
+        neutral = {n for n in self.table.columns if set(self.table[n]) in ({0}, {1})}
+        return [name for name in self.table.columns if name in self.stated or name not in neutral]
+
     def full_label(self, point: int) -> str:
-        """The design and the regime, less the options that were left at a neutral 0 or 1."""
-        values = self.table.loc[point].to_dict()
-        names = [n for n in self.table.columns if n in self.stated or values[n] not in (0, 1)]
-        return f"{self.label(point, names)} ({self.regime_label(point)})"
+        return f"{self.label(point, self.notable())} ({self.regime_label(point)})"
 
     def regime_label(self, point: int) -> str:
         return f"{self.regime.name} = {self.regime[point]:.3g}"

@@ -1,7 +1,7 @@
 """Reduce a results dataset to a few sums per point, one bounded block at a time.
 
 Sums of powers are taken about the mean and in units of the sd, so they neither cancel nor
-overflow. A point that fits one block is read once. A larger one is read a second time, because
+overflow. A point that fits in one block is read once. A larger one is read a second time, because
 bias-eliminated coverage cannot be counted until the mean is known.
 """
 
@@ -21,7 +21,7 @@ from scipy.special import ndtr, ndtri
 Sums = dict[str, np.ndarray]
 
 DIMS = ("point", "estimator", "replication", "parameter")
-BLOCK_VALUES = 2**21
+BLOCK_VALUES = 2**20
 OWN_INTERVAL_LEVEL = 0.95
 # The distribution function is compared with the normal one at this many equal steps of probability.
 QUANTILE_BINS = 1000
@@ -83,7 +83,7 @@ def sample_of(data: Sums, rules: Rules) -> Sample:
 def reduce_results(results: xr.Dataset, level: float) -> Sums:
     """Every sum that the measures need, each with `point` as its first axis."""
     rules = rules_for(results, level)
-    blocks = _blocks(results)
+    blocks = _blocks(_without_unplanned(results, rules))
     truth = results["truth"].transpose("point", "parameter").to_numpy()
     first = [
         [delayed(_first_pass)(block, truth[points], rules, len(row) == 1) for block in row]
@@ -102,11 +102,28 @@ def reduce_results(results: xr.Dataset, level: float) -> Sums:
     return _join([centre | total for centre, total in zip(centres, totals, strict=True)])
 
 
+def _without_unplanned(results: xr.Dataset, rules: Rules) -> xr.Dataset:
+    """Give a code that is never counted to fits that the study has stopped asking for."""
+    if "planned" not in results or results["planned"].min() > results["replication"].max():
+        return results
+    status = results["status"]
+    rows = results["replication"].variable.to_base_variable()
+    planned = results["planned"].variable
+    if status.chunks:
+        planned, rows = (
+            v.chunk({d: status.chunksizes[d] for d in v.dims}) for v in (planned, rows)
+        )
+    asked = planned > rows
+    return results.assign(status=status.where((status > 0) | asked, rules.statuses))
+
+
 def _blocks(results: xr.Dataset) -> list[tuple[slice, list[dict[str, Any]]]]:
-    """Lazy blocks of about `BLOCK_VALUES` values: several whole points, or a part of one."""
-    sizes = results.sizes
-    length = max(1, BLOCK_VALUES // (sizes["estimator"] * sizes["parameter"]))
-    points = max(1, length // sizes["replication"])
+    """Lazy blocks of about `BLOCK_VALUES` values. A chunk split in two would stay loaded."""
+    sizes, given = results.sizes, results["estimate"].variable.chunksizes
+    rows = max(1, BLOCK_VALUES // max(1, sizes["estimator"] * sizes["parameter"]))
+    points = max(given["point"]) if given else max(1, rows // sizes["replication"])
+    step = max(given["replication"]) if given else 1
+    length = step * max(1, rows // (points * step))
     chunks = {"point": points, "estimator": -1, "replication": length, "parameter": -1}
     grids = {}
     for name, array in variables_of(results).items():
@@ -132,8 +149,8 @@ def _first_pass(block: Sums, truth: np.ndarray, rules: Rules, whole: bool) -> Su
             data = _at(block, point)
             sample = sample_of(data, rules)
             sums = _centres(sample.estimate)
-            counts = [np.bincount(row, minlength=rules.statuses) for row in data["status"]]
-            sums["statuses"] = np.array(counts)
+            counts = [np.bincount(row, minlength=rules.statuses + 1) for row in data["status"]]
+            sums["statuses"] = np.array(counts)[:, :-1]
             parts.append(sums | _centred_sums(sample, values, sums) if whole else sums)
     return _stack(parts)
 

@@ -79,7 +79,9 @@ def layout(
     if not measures:
         shown = [n for n in shown if table[n].notna().any() and not (narrow and n == "rmse")]
     notes = [table.attrs.get("partial", "")]
-    if len(table) and (fixed := [name for name in design if name not in varying]):
+    if len(table) and (
+        fixed := [name for name in design if name not in varying and table[name].any()]
+    ):
         notes.append(_values(table.iloc[0].to_dict(), fixed) + ".")
     for used in {"ok", "pairs"} & set(table) - set(shown):
         lost = ["failed"] if "failed" in table and table["failed"].any() else []

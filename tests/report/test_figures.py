@@ -1,6 +1,7 @@
 """Each figure draws the numbers that it claims to."""
 
 import io
+from types import SimpleNamespace
 
 import matplotlib
 import numpy as np
@@ -132,17 +133,25 @@ def test_paths_are_thinned_and_split_into_components(ax):
 
 
 def test_residual_figures(ax):
-    noise = np.random.default_rng(1).standard_normal((501, 40))
-    residuals = xr.DataArray(
-        (noise[1:] + noise[:-1]) / np.sqrt(2), {"t": np.arange(500.0), "particle": np.arange(40)}
+    t = np.linspace(0, 1, 10_000)
+    values = np.random.default_rng(1).standard_normal((10_000, 2)) + 3 * (t[:, None] > 0.5)
+    fit = SimpleNamespace(
+        residuals=xr.DataArray(
+            values, {"t": ("row", t)}, ("row", "component"), attrs={"expected_lag1": 0.25}
+        ),
+        autocorrelation=xr.DataArray(
+            [0.3, 0.1], {"lag": [1, 2], "pairs": ("lag", [400, 100])}, "lag"
+        ),
     )
-    residuals[400:, 0] = np.nan
-    plot_residual_autocorrelation(residuals, 3, ax=ax)
-    assert marked(ax)[0].get_ydata() == pytest.approx([0.5, 0, 0], abs=4 * np.sqrt(1.5 / 20_000))
+    plot_residual_autocorrelation(fit, ax=ax)
+    assert marked(ax)[0].get_ydata().tolist() == [0.3, 0.1]
+    assert [bar.get_y() for bar in ax.patches] == pytest.approx([0.25 - 0.098, -0.196], abs=1e-4)
     ax.clear()
-    assert marked(plot_residual_qq(residuals, ax=ax))[0].get_ydata()[-1] == residuals.max()
+    assert marked(plot_residual_qq(fit, ax=ax))[0].get_ydata()[-1] == values.max()
     ax.clear()
-    assert len(marked(plot_residuals(residuals, ax=ax))[0].get_ydata()) <= 4000
+    dots, _, mean, *_ = plot_residuals(fit, ax=ax).lines
+    assert len(dots.get_ydata()) == 4000
+    assert list(mean.get_ydata()) == pytest.approx([0] * 10 + [3] * 10, abs=4 / np.sqrt(1000))
 
 
 @pytest.mark.filterwarnings("ignore:Glyph")

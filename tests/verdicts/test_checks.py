@@ -62,7 +62,7 @@ def test_a_missing_weight_is_caught(kinetic):
         results[name].loc[PARTIAL_SIGMA] *= np.sqrt(2 / 3)
     rows = failed(check(results))
     assert set(rows.index) == {"coverage", "bias", "factor", "ratio"}
-    assert rows["cause"].str.contains("bias").all()
+    assert rows["cause"].drop("bias").str.contains("the bias is -1").all()
 
 
 def test_a_ratio_of_one_fails(kinetic):
@@ -74,7 +74,7 @@ def test_a_ratio_of_one_fails(kinetic):
 
 def test_too_few_particles_are_named(kinetic):
     rows = failed(check(kinetic([(5, 2000)], 5000))).loc["variance"]
-    assert rows["cause"].str.endswith("over its limit, likely because N = 5 is small").all()
+    assert rows["cause"].eq("likely because N = 5 is small").all()
 
 
 def test_a_variance_near_its_limit_is_not_rejected_by_sheer_numbers(dataset):

@@ -135,6 +135,15 @@ def test_failures_are_counted_by_cause_and_left_out(dataset):
     assert counts == {"diverged": 1, "at-bound": 1, "not-finite": 1}
 
 
+@pytest.mark.parametrize("chunks", [None, {"point": 1, "replication": 16}])
+def test_fits_that_the_study_no_longer_asks_for_are_not_pending(kinetic, chunks):
+    results = kinetic([(10, 50), (20, 50)], replications=40)
+    results["planned"] = ("point", "estimator"), [[40, 40], [0, 0]]
+    results["status"][0, 1, 35:] = results["status"][1, 0, 20:] = results["status"][1, 1] = 0
+    table = summary(results.chunk(chunks) if chunks else results).query("parameter == 'sigma'")
+    assert table[["ok", "pending"]].to_numpy().tolist() == [[40, 0], [35, 5], [20, 0]]
+
+
 def test_an_estimators_own_intervals_are_used_at_their_own_level(dataset):
     results = dataset([1.0, 2.0, 3.0, 4.0], np.nan, truth=2.0)
     results["lower"], results["upper"] = results["estimate"] - 1.5, results["estimate"] + 0.5
