@@ -29,8 +29,8 @@ def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Est
     layout, frames = paths.sampling.layout, paths.sampling.frames
     stride = max(1, frames // max(_COARSE_FRAMES, _COARSE_TERMS // layout.particles))
     stride = 1 if paths.sampling.gaps else stride
-    objective = _Objective(problem, weighting, paths)
-    coarse = _Objective(problem, weighting, paths.every(stride)) if stride > 1 else objective
+    objective = ContrastObjective(problem, weighting, paths)
+    coarse = ContrastObjective(problem, weighting, paths.every(stride)) if stride > 1 else objective
     found = search(objective, coarse, problem, layout.replications).estimates(problem.parameters)
     return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)
 
@@ -101,7 +101,7 @@ class Placement:
         return result
 
 
-class _Objective:
+class ContrastObjective:
     def __init__(self, problem: Problem, weighting: Weighting, paths: Paths) -> None:
         model, names = cast(KineticModel, problem.model), problem.parameters
         self._names, self._weighting, self._paths = names, weighting, paths

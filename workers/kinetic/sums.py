@@ -111,7 +111,7 @@ def _add_terms(
     def add_frame(crowd: Crowd, path: Array, last: Index, shared: dict, running: list) -> None:
         frames = [path.part((last - view.value + k) & wrap) for k in range(view.value + 1)]
         time = first_time + (last - view.value).as_real() * step
-        read = _reader(model, view, frames, 1.0 / step)
+        read = term_reader(model, view, frames, 1.0 / step)
         count, *others = running
         for _, value in Snapshot(crowd, {**shared, TIME: time}, read, presence).rows(factors):
             whole = total(map(value, [presence, *changes(model)])).is_number() if gaps else None
@@ -134,7 +134,7 @@ def _add_terms(
                 sums[group, k] = each.value
 
 
-def _reader(
+def term_reader(
     model: KineticModel, view: View, frames: list[Array], rate: Real
 ) -> Callable[[Index], dict[Expr, Real]]:
     def read(row: Index) -> dict[Expr, Real]:
