@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from . import intervals
 from .causes import Causes
@@ -24,6 +25,8 @@ HOLDS, UNDECIDED, FAILS = "holds", "undecided", "fails"
 FALSE_FAILURE_RATE = 0.01
 # With fewer replications than this, an error worked out from sample moments decides nothing.
 FEWEST_REPLICATIONS = 50
+# The variance of a normal sample's squares has one degree of freedom for every seven values.
+REPLICATIONS_PER_FREEDOM = 7
 # The replications that an undecided claim asks for would settle it four times out of five.
 POWER_QUANTILE = 0.8416
 
@@ -150,6 +153,11 @@ def _rate_claims(rates: pd.DataFrame, tol: Tolerances) -> pd.DataFrame:
 
 def _interval(table: pd.DataFrame, alpha: float, strict: bool) -> tuple[np.ndarray, np.ndarray]:
     value, error, count = (table[n].to_numpy(float) for n in ("value", "error", "replications"))
+    if strict:
+        # A sample that happens to lack its tails understates its variance and that variance's
+        # error together. So far out, an error made from fourth moments needs Student's allowance.
+        freedom = count / REPLICATIONS_PER_FREEDOM
+        error = error * stdtrit(freedom, 1 - alpha / 2) / normal_quantile(alpha)
     by_scale = {
         "share": (intervals.clopper_pearson if strict else intervals.wilson)(value, count, alpha),
         "linear": intervals.symmetric(value, error, alpha),

@@ -41,6 +41,16 @@ def test_claims_on_the_edge_of_their_tolerance_seldom_fail(dataset):
     assert failed(check(dataset(x, 1.0, limit=1 / 1.2, design={"T": np.ones(300)}))).empty
 
 
+def test_small_skewed_samples_on_the_edge_seldom_fail(dataset):
+    """The variance and the skewness sit on an edge, in 300 studies that are judged as one."""
+    x = (np.random.default_rng(0).gamma(7.2, size=(300, 1, 50, 1)) - 7.2) / np.sqrt(7.2)
+    assert failed(check(dataset(x, 1.0, limit=1 / 0.8, design={"T": np.ones(300)}))).empty
+
+
+def test_a_gross_bias_fails_even_with_few_replications(dataset):
+    assert "bias" in failed(check(dataset(100 + normal(50), np.nan))).index
+
+
 def test_the_collapse_of_coverage_is_blamed_on_the_regime(kinetic):
     rows = failed(check(kinetic([(1000, 100)], 2000))).loc["coverage"].query("parameter == 'sigma'")
     assert rows["value"].tolist() == pytest.approx([0.383, 0.116], abs=4 * 0.011)
