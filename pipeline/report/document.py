@@ -14,8 +14,6 @@ from typing import Any, Literal, get_args
 import jinja2
 import matplotlib.style
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties
-from matplotlib.mathtext import math_to_image
 
 from ...storage.store.files import Folder
 from ..errors import StudyError
@@ -108,16 +106,21 @@ def _render(panel: Panel, files: dict[str, bytes], format: str | None) -> dict[s
     return {"source": _embedded(svg), "text": panel.name}
 
 
-def _saved(figure: Figure, format: str) -> bytes:
+def _saved(figure: Figure, format: str, **options: Any) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format=format, dpi=200, metadata=NO_DATE[format])
+    figure.savefig(buffer, format=format, dpi=200, metadata=NO_DATE[format], **options)
     return buffer.getvalue()
 
 
 def _equation(line: str) -> dict[str, str]:
-    buffer = io.BytesIO()
-    math_to_image(f"${_full_size_brackets(line)}$", buffer, FontProperties(size=14), format="svg")
-    return {"source": _embedded(buffer.getvalue()), "text": line}
+    """With no source if it is too deeply nested for mathtext. The page then shows its LaTeX."""
+    figure = Figure()
+    figure.text(0, 0, f"${_full_size_brackets(line)}$", size=14)
+    try:
+        svg = _saved(figure, "svg", bbox_inches="tight", pad_inches=0.02, transparent=True)
+    except (RecursionError, ValueError):
+        return {"source": "", "text": line}
+    return {"source": _embedded(svg), "text": line}
 
 
 def _full_size_brackets(line: str) -> str:

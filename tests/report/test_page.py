@@ -1,5 +1,6 @@
 """The report as a file and in a browser, and the tables in LaTeX."""
 
+import json
 import shutil
 import subprocess
 
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 from sdestudy.pipeline.errors import StudyError
 from sdestudy.pipeline.report.document import write_report
+from sdestudy.pipeline.study import load_study
 from sdestudy.pipeline.verdicts.analysis import Analysis
 from sdestudy.pipeline.verdicts.tables import format_table
 
@@ -94,6 +96,16 @@ def test_thin_results_still_give_a_report(dataset, tmp_path, case):
     page = write_report(results, tmp_path / "thin.html").read_text(encoding="utf-8")
     assert ("histogram of a" in page) == (case in ("constant", "bare"))
     assert ">nan<" not in page
+
+
+@pytest.mark.parametrize("name", ["kinetic-ou", "cucker-smale", "fitzhugh-nagumo", "langevin"])
+def test_models_are_typeset(dataset, tmp_path, name):
+    too_deep = r"\frac{1}{1+" * 60 + "x" + "}" * 60
+    equations = load_study(name).model.equations()
+    results = dataset([1.0], 1.0).assign_attrs(equations=json.dumps([*equations, too_deep]))
+    page = write_report(results, tmp_path / "model.html").read_text(encoding="utf-8")
+    assert page.count("<img") == len(equations)
+    assert f"<pre>{too_deep}</pre>" in page
 
 
 def test_only_an_earlier_report_is_replaced(dataset, tmp_path):
