@@ -19,6 +19,17 @@ from .lanes import Real, total, where
 class OrZero(sympy.Function):
     """Its argument where that is finite, else 0: for a derivative at a kink, such as |v|^p at 0."""
 
+    def _eval_derivative(self, s: Expr) -> Expr:
+        return self.func(sympy.diff(self.args[0], s))
+
+    @classmethod
+    def eval(cls, value: Expr) -> Expr:
+        return value if value == 0 or isinstance(value, OrZero) else None
+
+    @classmethod
+    def eval(cls, value: Expr) -> Expr:
+        return (value if value.is_real else sympy.S.Zero) if value.is_number else None
+
 
 class Evaluator:
     """Evaluates each distinct subexpression once. Use it only where its earlier results exist."""

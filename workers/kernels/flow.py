@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -20,6 +20,18 @@ def loop(start: Position, stop: Position | None = None) -> Iterator[Index]:
     first, last = (0, start) if stop is None else (start, stop)
     with cgutils.for_range(emit(), Index.of(last).ir, start=Index.of(first).ir) as running:
         yield Index(running.index)
+
+
+def repeat_while(condition: Callable[[], Flag]) -> Iterator[None]:
+    """Like `while`: the body of the `for` repeats in the compiled code."""
+    test, body, after = (emit().append_basic_block() for _ in range(3))
+    emit().branch(test)
+    emit().position_at_end(test)
+    emit().cbranch(condition().ir, body, after)
+    emit().position_at_end(body)
+    yield
+    emit().branch(test)
+    emit().position_at_end(after)
 
 
 def when(condition: Flag, *, likely: bool | None = None) -> AbstractContextManager[Any]:

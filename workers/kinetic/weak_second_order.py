@@ -83,7 +83,7 @@ def _varying_diffusion(
     # H is independent of W, so 12H² can stand in for h in the curvature through the averages.
     curvature = h * curvature + 12 * (along(area, others, others) + 2 * along(area, own, others))
     trend = steps.let(trend + curvature / 2)
-    slope = derivative(entry, model.v[k]) + _through_averages(entry, model.v[k], model) / PARTICLES
+    slope = derivative(entry, model.v[k]) + through_averages(entry, model.v[k], model) / PARTICLES
     ito, levy = steps.let(h * a[k] * slope), sympy.sqrt(Rational(3, 2))
     to_v = trend * (w[k] / 2 - area[k]) - ito / 2
     to_v += by_w * (w[k] / 2 - levy * area[k]) + by_area * levy * w[k]
@@ -93,7 +93,7 @@ def _varying_diffusion(
     return to_speed, to_v
 
 
-def _through_averages(expression: Expr, v: Expr, model: KineticModel) -> Expr:
+def through_averages(expression: Expr, v: Expr, model: KineticModel) -> Expr:
     """N times the derivative in a particle's own v that passes through means and pair averages."""
     held = {average: sympy.Dummy(real=True) for average in sympy.ordered(expression.atoms(Average))}
     released = {dummy: average for average, dummy in held.items()}
