@@ -25,6 +25,7 @@ from ..point import Point
 from ..simulation import Advance
 from .contrast import COMPLETE, PARTIAL
 from .dynamics import kinetic_layout
+from .likelihood.estimator import LIKELIHOODS
 from .limits import limit_laws
 from .quadratic_variation import QuadraticVariation
 from .scheme import kinetic_scheme
@@ -44,7 +45,7 @@ class KineticDesign(Design):
 class Kinetic(Family):
     name = KineticModel.family
     design = KineticDesign
-    estimators = (COMPLETE, PARTIAL, QuadraticVariation())
+    estimators = (COMPLETE, PARTIAL, QuadraticVariation(), *LIKELIHOODS)
     default_estimators = ("complete", "partial")
 
     def regime(self, design: Mapping[str, float]) -> tuple[str, float]:

@@ -1,0 +1,1 @@
+"""The likelihood estimators: one Kalman filter, with three patterns of observation."""

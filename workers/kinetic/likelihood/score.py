@@ -1,0 +1,82 @@
+"""The sums of a Gaussian likelihood over its innovations."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+from ...kernels import elementary
+from ...kernels.flow import Array, Variable, when
+from ...kernels.lanes import Index, Mask, Real, where
+from ...linear_algebra import triangle
+from .belief import Innovation
+from .dual import Scalar, choose, plus, times
+
+
+class Record(NamedTuple):
+    """Where a pass over one group leaves its single terms, unless `block` is 0."""
+
+    block: Index
+    """How many frames' scores are added together."""
+    innovations: Array
+    """(frame, row, variable, lane), standardised."""
+    scores: Array
+    """(block, row, parameter, lane)"""
+
+
+def score_size(parameters: int) -> int:
+    return 3 + parameters + len(triangle(parameters))
+
+
+class Score:
+    """Sums of 1, friction, negative log-likelihood, its gradient and the information's triangle."""
+
+    def __init__(self, parameters: int, record: Record) -> None:
+        self._record, self._count, self._value = record, Variable(), Variable()
+        self._friction = Variable()
+        self._gradient = [Variable() for _ in range(parameters)]
+        self._information = {pair: Variable() for pair in triangle(parameters)}
+
+    def add(
+        self,
+        innovation: Innovation,
+        friction: Real,
+        seen: Mask | None,
+        place: tuple[Index, Index, int],
+    ) -> None:
+        """`place` is the frame, the row and the variable."""
+        error, variance = innovation
+        count: Scalar = 1.0
+        if seen is not None:
+            error, variance = choose(seen, error, 0.0), choose(seen, variance, 1.0)
+            count = where(seen, 1.0, 0.0)
+        precision = 1.0 / variance.real
+        weighted = error.real * precision
+        square = weighted * error.real
+        self._count.value += count
+        self._value.value += 0.5 * (elementary.log(variance.real) + square)
+        shifts = {k: times(slope, precision) for k, slope in error.slopes.items()}
+        logs = {k: times(slope, math.sqrt(0.5) * precision) for k, slope in variance.slopes.items()}
+        excess = math.sqrt(0.5) * (1.0 - square)
+        gradient = [
+            plus(times(weighted, error.slopes.get(k, 0.0)), times(excess, logs.get(k, 0.0)))
+            for k in range(len(self._gradient))
+        ]
+        for running, term in zip(self._gradient, gradient, strict=True):
+            running.value = plus(running.value, term)
+        for (i, j), running in self._information.items():
+            added = plus(running.value, times(shifts.get(i, 0.0), error.slopes.get(j, 0.0)))
+            running.value = plus(added, times(logs.get(i, 0.0), logs.get(j, 0.0)))
+        block, innovations, scores = self._record
+        with when(block > 0, likely=False):
+            innovations[place] = where(
+                Real.of(count) > 0.0, error.real * precision.sqrt(), math.nan
+            )
+            self._friction.value += where(Real.of(count) > 0.0, friction, 0.0)
+            for k, term in enumerate(gradient):
+                scores[place[0] // block, place[1], k] += term
+
+    def write(self, sums: Array) -> None:
+        running = [self._count, self._friction, self._value, *self._gradient]
+        for k, each in enumerate([*running, *self._information.values()]):
+            sums[k] = each.value
