@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import re
 from abc import abstractmethod
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
@@ -12,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from .errors import ModelError, explain
 from .functions import Expr
-from .state import TIME, Local, Partner
+from .state import TIME, Average, Local, Partner
 
 
 class Model(BaseModel):
@@ -55,6 +57,10 @@ class Model(BaseModel):
         """Design values that the equations use, which are known to every estimator."""
         return ()
 
+    def by_variable(self, initial: Mapping[str, Any]) -> dict[str, Any]:
+        """An `[initial]` table with any shorthand spelled out as the names in `variables`."""
+        return dict(initial)
+
     @abstractmethod
     def equations(self) -> list[str]:
         """The model in LaTeX, a line each, within the subset that Matplotlib can typeset."""
@@ -68,6 +74,22 @@ class Model(BaseModel):
     def parameters(self) -> tuple[str, ...]:
         """The names that need a value, whether estimated or known, in alphabetical order."""
         return names_in(*(entry for entries in self.coefficients.values() for entry in entries))
+
+    @cached_property
+    def interacts(self) -> bool:
+        return sympy.Tuple(*self.law).has(Average)
+
+    @cached_property
+    def is_timed(self) -> bool:
+        """Whether the formulas depend on t."""
+        return sympy.Tuple(*self.law).has(TIME)
+
+    def substituted(self, name: str, text: str) -> Self:
+        """With `text` written in place of a name in every formula."""
+        formulas = {key: self.describe()[key] for key in self.coefficients}
+        written = json.dumps(list(formulas.values()), ensure_ascii=False).replace("\\n", " ")
+        changed = json.loads(re.sub(rf"(?<![\w.\\]){re.escape(name)}\b", f"({text})", written))
+        return self.replace(name=None, **dict(zip(formulas, changed, strict=True)))
 
     def describe(self) -> dict[str, Any]:
         """The `[model]` table that spells this model out."""

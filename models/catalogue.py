@@ -10,8 +10,9 @@ from .base import Model
 from .errors import ModelError, spelled, suggest, with_known_keys
 from .kinetic.hypoelliptic import integrated_model
 from .kinetic.model import KineticModel
+from .slow_fast.model import SlowFastModel
 
-FAMILIES: dict[str, type[Model]] = {kind.family: kind for kind in (KineticModel,)}
+FAMILIES: dict[str, type[Model]] = {kind.family: kind for kind in (KineticModel, SlowFastModel)}
 
 
 def _kinetic(drift: str, diffusion: str = "sigma", dim: int = 1) -> Callable[..., Model]:

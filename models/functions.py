@@ -6,7 +6,7 @@ Dirac deltas, where a kernel needs the derivative that holds almost everywhere.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -95,13 +95,24 @@ def without_kinks(expression: Expr) -> Expr:
     return expression.replace(sympy.Abs, Size)
 
 
-def numeric(expressions: Any, names: tuple[str, ...]) -> Callable[..., Any]:
-    """A NumPy function of the named symbols. For set-up work; hot loops use kernels."""
-    kinks = {"Size": np.abs, "Sign": np.sign, "Larger": np.maximum}
+def numeric(
+    expressions: Any, names: tuple[str | Expr, ...], steps: Mapping[Expr, Expr] | None = None
+) -> Callable[..., Any]:
+    """A NumPy function of the named symbols. For set-up work; hot loops use kernels.
+
+    `steps` defines further symbols, each from the names and the steps before it.
+    """
+    kinks, steps = {"Size": np.abs, "Sign": np.sign, "Larger": np.maximum}, steps or {}
+    given = [symbol(name) if isinstance(name, str) else name for name in names]
     # Users' names stay out of the generated source.
-    stand_ins = {symbol(name): sympy.Symbol(f"_{k}", real=True) for k, name in enumerate(names)}
-    renamed = sympy.Tuple(*expressions).xreplace(stand_ins)
-    return sympy.lambdify(list(stand_ins.values()), list(renamed), [kinks, "scipy", "numpy"])
+    stand_ins = {s: sympy.Symbol(f"_{k}", real=True) for k, s in enumerate([*given, *steps])}
+    renamed, defined = (sympy.Tuple(*e).xreplace(stand_ins) for e in (expressions, steps.items()))
+    return sympy.lambdify(
+        [stand_ins[s] for s in given],
+        list(renamed),
+        [kinks, "scipy", "numpy"],
+        cse=lambda results: (list(defined), results),
+    )
 
 
 def symbol(name: str) -> Expr:

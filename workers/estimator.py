@@ -68,11 +68,12 @@ class Tally(Sums, Protocol):
 def add_up(observations: Observations, wanted: Sequence[Sums]) -> list[Floats]:
     """The totals of each, as (replication, size), from a single pass."""
     layout = observations.sampling.layout
-    running = [(each.add, layout.new_sums(each.size)) for each in wanted]
+    # Estimators that share their sums give the same `add`, which then runs once.
+    running = {each.add: layout.new_sums(each.size) for each in wanted}
     for block in observations.blocks():
-        for add, sums in running:
+        for add, sums in running.items():
             add(block, sums[block.groups])
-    return [layout.totals(sums) for _, sums in running]
+    return [layout.totals(running[each.add]) for each in wanted]
 
 
 def fit_in_one_pass(tally: Tally, observations: Observations) -> Estimates:

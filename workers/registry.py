@@ -7,8 +7,9 @@ from ..models.errors import ModelError, spelled, suggest
 from .estimator import Estimator
 from .family import Family
 from .kinetic.family import Kinetic
+from .slow_fast.family import SlowFast
 
-FAMILIES: dict[str, Family] = {family.name: family for family in (Kinetic(),)}
+FAMILIES: dict[str, Family] = {family.name: family for family in (Kinetic(), SlowFast())}
 
 
 def family_of(model: Model) -> Family:

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import sympy
@@ -20,21 +18,6 @@ from .optimiser import Which
 STEP = symbol("time between frames")
 
 Product = tuple[Expr, Expr]
-
-
-@dataclass(frozen=True)
-class Summands:
-    """A recipe for the sums: `build(*arguments)` gives, for each sum, the products that it adds.
-
-    It is called only when a kernel is compiled, so a cached kernel costs no algebra. Products are
-    kept as two factors because SymPy would merge them and lose the parts that they share.
-    """
-
-    build: Callable[..., Any]
-    arguments: tuple[Any, ...]
-
-    def __repr__(self) -> str:
-        return f"{self.build.__module__}.{self.build.__qualname__}{self.arguments!r}"
 
 
 class FormulaSums(ABC):

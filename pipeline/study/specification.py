@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
 
 import tomli_w
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from ...models.errors import explain, with_known_keys
 from ...workers.batch import NUMERICS_VERSION
@@ -70,6 +71,12 @@ class Study(BaseModel):
         if mistakes := name_mistakes(self):
             raise StudyError("\n".join(mistakes))
         refuse_unrunnable(self)
+
+    @field_validator("initial", mode="before")
+    @classmethod
+    def _by_variable(cls, table: Any, info: ValidationInfo) -> Any:
+        model = info.data.get("model")
+        return model.by_variable(table) if model and isinstance(table, Mapping) else table
 
     def expand(self) -> list[Point]:
         """Every combination of the swept values, with the last list varying fastest."""

@@ -14,11 +14,12 @@ from ...models.kinetic.model import KineticModel
 from ..estimates import Estimates, Floats, Status
 from ..kernels.expressions import derivative
 from ..linear_algebra import symmetric, triangle
-from ..observations import NO_WRAP, Block, Paths
+from ..observations import Paths
 from ..optimiser import Terms, Which, search
 from ..point import Problem
-from .sums import STEP, PathSums, Product, Summands, changes
-from .weighting import Weighting, vanishing
+from ..sums import STEP, Product, vanishing
+from .sums import PathSums, Summands, changes
+from .weighting import Weighting
 
 # The search for a start sees about this many frames, or more if there are few particles.
 _COARSE_FRAMES, _COARSE_TERMS = 24, 2000
@@ -114,20 +115,12 @@ class ContrastObjective:
         self._sums = PathSums(
             model, weighting.view, summands, sum(sizes) - 1, paths.sampling, problem.known
         )
-        replications = paths.sampling.layout.replications
-        self._position = np.ones((replications, len(names)))
-        self.vanished = np.zeros(replications, bool)
+        self.vanished = np.zeros(paths.sampling.layout.replications, bool)
         """Whether the diffusion was zero somewhere, at the last values tried."""
 
     def __call__(self, position: Floats, which: Which) -> Terms:
         sampling, b, a = self._paths.sampling, self._drift, self._diffusion
-        self._position[which] = position
-        self._sums.set(self._names, self._position)
-        sums = sampling.layout.new_sums(self._sums.size)
-        for groups in sampling.layout.groups_of(which):
-            block = Block(self._paths.values[groups], groups, NO_WRAP, 0, sampling.frames)
-            self._sums.add(block, sums[groups])
-        totals = sampling.layout.totals(sums)[which]
+        totals = self._sums.totals_at(self._paths, self._names, position, which)
         scalars, score, squares_slope, logs_slope, drift, diffusion = (
             totals[:, p] for p in self._parts
         )

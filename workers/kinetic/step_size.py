@@ -17,8 +17,9 @@ from ...models.state import TIME, at_state
 from ..kernels.expressions import OrZero
 from ..layout import LANES
 from ..point import Point
+from ..sums import Product
 from .dynamics import Dynamics
-from .sums import Product, Summands
+from .sums import Summands
 
 # The scheme's relative bias in an estimate is below _BIAS_CONSTANT·(rate·h)². It is held to a
 # fifth of the Monte Carlo error of 10,000 replications, here in standard errors of one.

@@ -20,9 +20,10 @@ from ..linear_algebra import apply, dot, invert, outer, symmetric, triangle
 from ..observations import Sampling
 from ..optimiser import Terms, Which, minimise
 from ..point import Problem
+from ..sums import STEP, Product, vanishing
 from ..weights import Weights
-from .sums import STEP, PathSums, Product, Summands, changes
-from .weighting import Weighting, vanishing
+from .sums import PathSums, Summands, changes
+from .weighting import Weighting
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
-import numpy as np
 import sympy
 
 from ...models.functions import Expr, symbol
@@ -18,10 +17,8 @@ from ..kernels.compiler import kernel
 from ..kernels.crowd import Crowd, Snapshot
 from ..kernels.flow import Array, Scratch, Variable, loop
 from ..kernels.lanes import Index, Real, total, where
-from ..layout import LANES
 from ..observations import Block, Sampling
-
-STEP = symbol("time between frames")
+from ..sums import STEP, FormulaSums, Product
 
 
 class View(Enum):
@@ -40,9 +37,6 @@ def changes(model: KineticModel) -> list[Expr]:
     return [local(f"change {k}") for k in range(model.dim)]
 
 
-Product = tuple[Expr, Expr]
-
-
 @dataclass(frozen=True)
 class Summands:
     """A recipe for the sums: `build(*arguments)` gives, for each sum, the products that it adds.
@@ -58,7 +52,7 @@ class Summands:
         return f"{self.build.__module__}.{self.build.__qualname__}{self.arguments!r}"
 
 
-class PathSums:
+class PathSums(FormulaSums):
     """The number of terms, followed by the `count` sums of `summands`."""
 
     def __init__(
@@ -70,17 +64,9 @@ class PathSums:
         sampling: Sampling,
         values: Mapping[str, float],
     ) -> None:
-        self.size, self._sampling = count + 1, sampling
-        self._names = model.parameters
+        super().__init__(count + 1, sampling, model.parameters, values)
         self._kernel = _add_terms(model, view, summands, sampling.masked)
         self._timing = sampling.start, sampling.step, int(sampling.layout.spread)
-        self.constants = np.empty((sampling.layout.groups, len(self._names), LANES))
-        self.constants[:] = np.reshape([values.get(name, np.nan) for name in self._names], (-1, 1))
-
-    def set(self, names: Sequence[str], values: Floats) -> None:
-        """Give each replication its own values, as (replication, name)."""
-        places = [self._names.index(name) for name in names]
-        self.constants[:, places] = self._sampling.layout.to_lanes(values)
 
     def add(self, block: Block, sums: Floats) -> None:
         values, groups, wrap, start, stop = block

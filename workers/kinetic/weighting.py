@@ -4,13 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-import sympy
-
-from ...models.functions import Expr, Sign
-from ...models.state import TIME, Local
 from ..estimates import Floats
 from ..optimiser import Terms
-from .sums import Product, View
+from .sums import View
 
 
 @dataclass(frozen=True)
@@ -43,8 +39,3 @@ class Weighting:
             curvature=w * drift_information + diffusion_information / 2,
             variability=w**2 * drift_information + self.factor / 4 * diffusion_information,
         )
-
-
-def vanishing(variances: list[Expr]) -> list[Product]:
-    """The summand that counts the terms whose diffusion is zero, against assumption A3."""
-    return [(sympy.Add(1, -Sign(v)), sympy.S.One) for v in variances if v.has(Local, TIME)]

@@ -53,9 +53,8 @@ def slow_fast_scheme(
     *,
     merged: bool = False,
 ) -> Advance:
-    names = tuple(sorted({*model.parameters, *model.scales} & values.keys()))
-    constants = np.array([*clock, *(values[name] for name in names)], float)
-    advance = _advance(model, names, substeps == 1, merged)
+    constants = np.array([*clock, *(values.get(name, math.nan) for name in model.names)], float)
+    advance = _advance(model, substeps == 1, merged)
     return lambda *block: advance(*block, constants, substeps)
 
 
@@ -131,7 +130,6 @@ def _varies(*entries: Expr) -> bool:
 @kernel
 def _advance(
     model: SlowFastModel,
-    names: tuple[str, ...],
     euler: bool,
     merged: bool,
     /,
@@ -143,8 +141,8 @@ def _advance(
     constants: Array,
     substeps: Index,
 ) -> None:
-    slow, noise, fast, first_time, *given = (constants[k] for k in range(4 + len(names)))
-    shared = dict(zip(map(symbol, names), given, strict=True))
+    slow, noise, fast, first_time, *given = (constants[k] for k in range(4 + len(model.names)))
+    shared = dict(zip(map(symbol, model.names), given, strict=True))
     shared |= {_SLOW: slow, _FAST: fast, _SLOW_SD: noise.sqrt(), _FAST_SD: fast.sqrt()}
     step, variables = _Step(model), range(len(model.state))
     # A merged step draws just what two substeps would.

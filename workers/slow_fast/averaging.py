@@ -1,0 +1,97 @@
+"""The averaged system of a point: its invariant laws, its path and its Fisher information.
+
+They come from quadrature with one fast dimension, and from simulation with more. Each function
+raises `ModelError` if the paper's conditions fail. A random start is replaced by its mean.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import xarray as xr
+
+from ...models.errors import ModelError
+from ...models.slow_fast.model import SlowFastModel
+from ..estimates import Floats
+from ..point import Point
+from .integrals import along_averaged_path, law_at, solve_averaged
+from .system import System
+
+
+def invariant_law(
+    point: Point, x: float | Sequence[float] | None = None, t: float = 0.0
+) -> xr.Dataset:
+    """The law μₓ of y with x held, by default at its start.
+
+    The mean of any function is the sum over `node` of `weight` times its value at `y`. There are
+    also y's `mean` and `covariance`, and with one fast dimension its `density`.
+    """
+    system = _system(point)
+    model, state = system.model, system.start
+    held = state[1 : 1 + len(model.x)]
+    if x is not None:
+        if np.size(x) != len(held) or not np.isfinite(x).all():
+            raise ModelError(f"x needs {len(held)} finite number(s), one for each formula in c.")
+        held[:] = x
+    state[0] = t
+    law = law_at(system, state)
+    y, names = law.states[-len(model.y) :], [component.name for component in model.y]
+    mean = law.integrate(y)
+    centred = y - mean[:, None]
+    covariance = np.array([law.integrate(row * centred) for row in centred])
+    found = xr.Dataset(
+        {
+            "y": (("node", "fast"), y.T),
+            "weight": ("node", law.weights),
+            "mean": ("fast", mean),
+            "covariance": (("fast", "other"), covariance),
+        },
+        {"fast": names, "other": names},
+    )
+    if len(names) > 1:
+        return found
+    density = law.weights / np.gradient(y[0])
+    return found.assign(density=("node", density)).isel(fast=0, other=0, drop=True)
+
+
+def averaged_path(point: Point, frames: int = 101) -> xr.Dataset:
+    """Theorem 1's solution `x` of dx̄ = c̄(x̄) dt over `t`, with its Monte Carlo `error`."""
+    system = _system(point)
+    times, names = np.linspace(0, system.horizon, frames), [x.name for x in system.model.x]
+    mean, error = _with_error(solve_averaged(system).at(times))
+    found = xr.Dataset(
+        {"x": (("t", "slow"), mean), "error": (("t", "slow"), error)}, {"t": times, "slow": names}
+    )
+    return found if len(names) > 1 else found.isel(slow=0, drop=True)
+
+
+def fisher_information(point: Point) -> xr.Dataset:
+    """Definition 1's matrix I as `information`, with its Monte Carlo `error`.
+
+    The limit covariance of `mle` is ε I⁻¹, and that of `quasi-mle` is ε I⁻¹ `variability` I⁻¹.
+    """
+    names, axes = list(point.truth), ("parameter", "other")
+    found = along_averaged_path(_system(point), tuple(names))
+    information, error = _with_error(found.information)
+    matrices = {
+        "information": information,
+        "error": error,
+        "variability": found.variability.mean(0),
+    }
+    return xr.Dataset(
+        {name: (axes, matrix) for name, matrix in matrices.items()}, dict.fromkeys(axes, names)
+    )
+
+
+def _system(point: Point) -> System:
+    if not isinstance(point.model, SlowFastModel):
+        raise ModelError(
+            f"Only a slow-fast model is averaged, and this one is {point.model.family}."
+        )
+    return System.of(point).from_the_mean_start()
+
+
+def _with_error(systems: Floats) -> tuple[Floats, Floats]:
+    return systems.mean(axis=0), systems.std(axis=0) / math.sqrt(max(len(systems) - 1, 1))

@@ -1,0 +1,131 @@
+"""The slow-fast family: its design, estimators and scheme."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Annotated, cast
+
+import numpy as np
+import sympy
+import xarray as xr
+from pydantic import Field
+
+from ...models.base import Model
+from ...models.errors import ModelError
+from ...models.slow_fast.model import SlowFastModel
+from ..estimates import Floats
+from ..family import Design, Family, Number
+from ..identifiability import refuse_unidentifiable
+from ..layout import Layout
+from ..point import Point
+from ..simulation import Advance
+from .conditions import describe, require_nondegenerate, require_recurrence
+from .integrals import along_averaged_path
+from .likelihood import MLE, QUASI_MLE
+from .limits import NOTABLE_BIAS, lag_bias, limit_laws, pace
+from .quadrature import frozen_law, likely_states
+from .scheme import Clock, slow_fast_scheme
+from .step_size import choose_substeps, rough_substeps
+from .system import System
+
+
+class SlowFastDesign(Design):
+    epsilon: Annotated[Number, Field(gt=0)]
+    """The variance rate of the slow noise."""
+    delta: Annotated[Number, Field(gt=0)]
+    """The time scale of the fast process."""
+
+
+class SlowFast(Family):
+    name = SlowFastModel.family
+    design = SlowFastDesign
+    estimators = (MLE, QUASI_MLE)
+    default_estimators = ("mle", "quasi-mle")
+
+    def regime(self, design: Mapping[str, float]) -> tuple[str, float]:
+        return "Δt/δ", design["T"] / design["n"] / design["delta"]
+
+    def layout(self, point: Point, replications: int) -> Layout:
+        return Layout(replications, 1, spread=False)
+
+    def substeps(self, point: Point) -> int:
+        return choose_substeps(point)
+
+    def scheme(self, point: Point, layout: Layout, *, merged: bool) -> Advance:
+        model, substeps = cast(SlowFastModel, point.model), int(point.design["substeps"])
+        h = point.step / substeps
+        clock = Clock(h, point.design["epsilon"] * h, h / point.design["delta"])
+        return slow_fast_scheme(model, point.values, clock, substeps, merged=merged)
+
+    def seconds(self, point: Point) -> float:
+        noise, formulas = _nanoseconds(point.model)
+        substeps = point.design["substeps"] or rough_substeps(point)
+        scheme = noise + formulas if substeps == 1 else substeps * (noise + 3 * formulas)
+        return 2e-6 + 1e-9 * (scheme + formulas) * point.design["n"]
+
+    def label(self, model: Model, paths: Floats, times: Floats) -> xr.Dataset:
+        model = cast(SlowFastModel, model)
+        x, y = np.split(paths[:, :, 0], [len(model.x)], axis=-1)
+        axes = {"slow": [s.name for s in model.x], "fast": [s.name for s in model.y]}
+        variables = {"x": (("replication", "t", "slow"), x), "y": (("replication", "t", "fast"), y)}
+        labelled = xr.Dataset(variables, {"t": times, **axes})
+        return labelled.isel(
+            {axis: 0 for axis, names in axes.items() if len(names) == 1}, drop=True
+        )
+
+    def refuse_hopeless(self, point: Point) -> None:
+        _refuse_ill_posed(System.of(point))
+        refuse_unidentifiable(point.problem, point.truth)
+
+    def concerns(self, point: Point) -> list[str]:
+        try:
+            found = along_averaged_path(System.of(point), tuple(point.truth))
+        except ModelError as error:
+            return [f"There is no limit variance to check. {error}"]
+        notes, laws = [], limit_laws(point, quasi=False)
+        if lost := [name for name in point.truth if name not in laws]:
+            notes.append(
+                f"Along the averaged path the information on {', '.join(lost)} is singular or not "
+                "finite (Condition 5), so there is no limit variance to check. If x starts at an "
+                "equilibrium, start it elsewhere."
+            )
+        bias = np.abs([lag_bias(point, found, quasi=quasi) for quasi in (False, True)]).max(axis=0)
+        if bias.max() > NOTABLE_BIAS:
+            # Beyond first order the bias levels off, so its size is given only where it holds.
+            size = f" by about {bias.max():.2g} sd" if pace(point, found) < 0.2 else ""
+            enough = float(f"{point.design['n'] * bias.max() / NOTABLE_BIAS:.2g}")
+            notes.append(
+                f"At Δt/δ = {point.regime[1]:.3g} the state moves too far between observations, "
+                f"which biases {list(point.truth)[bias.argmax()]}{size}. With n = {enough:,.0f} "
+                f"the bias would be {NOTABLE_BIAS} sd."
+            )
+        return notes
+
+
+@lru_cache(maxsize=1024)
+def _refuse_ill_posed(system: System) -> None:
+    model, start = system.model, system.start[:, None]
+    for field in ("sigma", "tau2"):
+        require_nondegenerate(system, field, start)
+    others = {"c": model.slow_drift, "f": model.fast_drift, "tau1": model.matrices["tau1"]}
+    for field, entries in others.items():
+        if not np.isfinite(system.evaluate(entries, start)).all():
+            raise ModelError(
+                f"model.{field}, with any term added to it, is not finite at the start "
+                f"{describe(model, system.start[1:])}. Change the formula or [initial]."
+            )
+    if len(model.y) == 1:
+        require_nondegenerate(system, "tau2", likely_states(frozen_law(system, system.start)))
+    else:
+        require_recurrence(system)
+
+
+@lru_cache(maxsize=256)
+def _nanoseconds(model: SlowFastModel) -> tuple[float, float]:
+    """For one step's normals, and for evaluating the coefficients once."""
+    entries = sympy.Tuple(
+        *model.slow_drift, *model.fast_drift, *model.slow_noise, *model.fast_noise
+    )
+    operations = int(sympy.count_ops(entries)) + 10 * len(entries.atoms(sympy.Function))
+    return 0.4 * model.slow_noise.cols, 0.02 * operations
