@@ -27,11 +27,12 @@ class Imitation(Simulation):
         self, point: Point, template: Template, first: int, layout: Layout, advance: Advance
     ) -> None:
         super().__init__(point, first, layout, self._advance_between_events)
-        self.sampling = replace(self.sampling, gaps=not template.is_complete)
+        seen = template.seen(self.sampling.frames)
+        self.sampling = replace(self.sampling, gaps=not seen.all())
         self._scheme, (entry, last) = advance, template.lives
         self._starts = _in_lanes(template.starts.T, layout, np.nan).transpose(1, 0, 2)
         self._entry, self._exit = (_in_lanes(f, layout, -1)[:, None] for f in (entry, last + 1))
-        self._seen = _in_lanes(template.seen(), layout, False)[:, :, None]
+        self._seen = _in_lanes(seen, layout, False)[:, :, None]
         self._events: list[int] = np.union1d(entry, last + 1).tolist()
         self._lost = np.zeros((layout.groups, 1, LANES))
 

@@ -87,15 +87,10 @@ class Template:
         edges = np.searchsorted(self.runs[:, 0], np.arange(self.particles + 1))
         return self.runs[edges[:-1], 1], self.runs[edges[1:] - 1, 2]
 
-    @property
-    def is_complete(self) -> bool:
-        """Whether every particle is seen in every frame."""
-        return bool((self.runs[:, 1:] == (0, self.steps)).all())
-
-    def seen(self) -> NDArray[np.bool_]:
+    def seen(self, frames: int) -> NDArray[np.bool_]:
         """(frame, particle)"""
         particle, first, last = self.runs.T
-        changes = np.zeros((self.steps + 2, self.particles), np.int8)
+        changes = np.zeros((frames + 1, self.particles), np.int8)
         changes[first, particle] += 1
         changes[last + 1, particle] -= 1
         return changes.cumsum(axis=0, dtype=np.int8)[:-1] > 0

@@ -105,7 +105,7 @@ def _refuse_other_shape(point: Point) -> None:
     if not (template := point.template):
         return
     shape = family_of(point.model).layout(point, 1).particles, len(point.model.state)
-    if (*template.starts.shape, template.steps) != (*shape, point.design["n"]):
+    if template.starts.shape != shape or template.steps > point.design["n"]:
         raise StudyError(
             f"template: it has {template.particles:,} starts of {template.starts.shape[1]} numbers "
             f"and {template.steps:,} steps, but the model and design need {shape[0]:,}, "

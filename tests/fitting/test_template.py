@@ -60,7 +60,7 @@ def test_streamed_and_held_paths_give_the_same_estimates(copies):
     alone = run_batch(point, [estimator], range(8, 9))["partial"]
     assert (streamed.status == Status.OK).all()
     np.testing.assert_array_equal(streamed.estimate[8], alone.estimate[0])
-    assert (paths(large, range(8, 9))["x"][0].notnull() == template.seen()).all()
+    assert (paths(large, range(8, 9))["x"][0].notnull() == template.seen(1601)).all()
 
 
 def test_a_particle_that_blows_up_before_it_leaves_counts_as_diverged():
