@@ -84,12 +84,12 @@ class Model(BaseModel):
         """Whether the formulas depend on t."""
         return sympy.Tuple(*self.law).has(TIME)
 
-    def substituted(self, name: str, text: str) -> Self:
+    def rewritten(self, name: str, text: str) -> Self:
         """With `text` written in place of a name in every formula."""
         formulas = {key: self.describe()[key] for key in self.coefficients}
         written = json.dumps(list(formulas.values()), ensure_ascii=False).replace("\\n", " ")
-        changed = json.loads(re.sub(rf"(?<![\w.\\]){re.escape(name)}\b", f"({text})", written))
-        return self.replace(name=None, **dict(zip(formulas, changed, strict=True)))
+        changed = json.loads(re.sub(rf"(?<![\w.\\]){re.escape(name)}\b", text, written))
+        return self.replace(**dict(zip(formulas, changed, strict=True)))
 
     def describe(self) -> dict[str, Any]:
         """The `[model]` table that spells this model out."""

@@ -10,10 +10,12 @@ import xarray as xr
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from ..models.base import Model
+from ..models.functions import Expr
 from .estimates import Floats
 from .estimator import Estimator
 from .imitation import Imitation
 from .layout import Layout
+from .observer import Observer
 from .point import Point
 from .simulation import Advance, Simulation
 
@@ -44,6 +46,8 @@ class Family(ABC):
     design: ClassVar[type[Design]]
     estimators: ClassVar[Sequence[Estimator]]
     default_estimators: ClassVar[tuple[str, ...]]
+    observer: ClassVar[Observer]
+    """Serves fits of observed tracks."""
 
     @abstractmethod
     def regime(self, design: Mapping[str, float]) -> tuple[str, float]:
@@ -60,6 +64,10 @@ class Family(ABC):
     @abstractmethod
     def scheme(self, point: Point, layout: Layout, *, merged: bool) -> Advance:
         """If `merged`, each step takes the noise that two steps of half its length would."""
+
+    def notes(self, point: Point) -> tuple[Expr, ...]:
+        """What the scheme leaves for estimators, in blocks with room for it: see `Sampling`."""
+        return ()
 
     def is_exact(self, point: Point) -> bool:
         """Whether the scheme draws from the exact transition law."""
@@ -87,4 +95,4 @@ class Family(ABC):
         advance = self.scheme(point, layout, merged=merged)
         if point.template:
             return Imitation(point, point.template, replications.start, layout, advance)
-        return Simulation(point, replications.start, layout, advance)
+        return Simulation(point, replications.start, layout, advance, self.notes(point))

@@ -56,9 +56,9 @@ class Imitation(Simulation):
             np.copyto(now, self._starts, where=self._entry == end - 1)
             np.copyto(now, np.nan, where=self._exit == end - 1)
 
-    def _blocks(self, together: int, capacity: int | None) -> Iterator[Block]:
+    def _blocks(self, together: int, capacity: int | None, spare: int = 0) -> Iterator[Block]:
         shown = None
-        for block in super()._blocks(together, capacity):
+        for block in super()._blocks(together, capacity, spare):
             # The scheme goes on from the true state, so a copy is what gets the gaps.
             shown = aligned_zeros(block.values.shape) if shown is None else shown
             frames = np.arange(block.start, block.stop)

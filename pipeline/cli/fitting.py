@@ -1,7 +1,183 @@
-"""The commands for observed data: fit and calibrate."""
+"""The commands for observed tracks: fit, calibrate and simulate."""
+
+import inspect
+import json
+import warnings
+from collections.abc import Callable
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..errors import StudyError
+from .console import err, out
+from .running import INCOMPLETE
+
+if TYPE_CHECKING:
+    from ..fitting.calibrated import Calibration
+    from ..fitting.result import Fit
+
+
+class Format(StrEnum):
+    table = "table"
+    json = "json"
+
+
+def _option(metavar: str, help: str, kind: Any = str) -> Any:
+    return Annotated[kind | None, typer.Option(metavar=metavar, help=help)]
+
+
+Data = Annotated[
+    str, typer.Argument(help="CSV, TSV, Parquet, xlsx, npy, netCDF or zarr; or example-tracks.")
+]
+ModelOption = Annotated[
+    str, typer.Option("--model", metavar="STUDY", help="A study file or a built-in model's name.")
+]
+FormatOption = Annotated[Format, typer.Option("--format", help="json keeps every digit.")]
+
+# Both commands take these. The defaults are those of `fit` and of `ReadOptions`.
+_SHARED = {
+    "estimator": _option("NAME", "For positions alone the default is noisy-likelihood."),
+    "known": _option("NAME=VALUE", "Fix a parameter. Repeatable.", list[str]),
+    "start": _option("NAME=VALUE", "A starting value. Repeatable.", list[str]),
+    "bounds": _option("NAME=LOW:HIGH", "Limits on a parameter. Repeatable.", list[str]),
+    "particle": _option("COLUMNS", "What identifies a track; 'none' for a single track."),
+    "time": _option("COLUMN", "The times: numbers, timestamps or clock times."),
+    "frame": _option("COLUMN", "The frame numbers."),
+    "positions": _option("COLUMNS", "One for each dimension, as in x,y."),
+    "velocities": _option("COLUMNS", "One for each position; 'none' to ignore them."),
+    "step": _option("TIME", "The time from one frame to the next.", float),
+    "frame_rate": _option("RATE", "Frames per second.", float),
+    "body_part": _option("NAME", "The body part to follow in a pose tracker's file."),
+    "min_confidence": _option("SHARE", "Leave out rows below it. [default: 0.9]", float),
+    "duplicates": _option("RULE", "For rows of one track and time: first, last, mean or drop."),
+    "select": _option("NAME=VALUE", "Use only such rows, as in video=3,condition=control."),
+    "sheet": _option("NAME", "The sheet of a workbook."),
+    "axes": _option("AXES", "An array's axes in order, from t, particle and axis."),
+    "decimal": _option("MARK", "'.' or ',', where numbers such as 1,234 leave it open."),
+    "time_format": _option("FORMAT", "Of timestamps, as in '%d/%m/%Y %H:%M:%S'."),
+}
+
 
 def register(app: typer.Typer) -> None:
-    """Add this module's commands to the program."""
+    for command in (fit, calibrate, simulate):
+        app.command()(command)
+
+
+def _with_shared_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Show Typer the `_SHARED` options in place of the command's `**options`."""
+    *own, _ = (signature := inspect.signature(command)).parameters.values()
+    shared = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+        for name, kind in _SHARED.items()
+    ]
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *shared])
+    command.__annotations__ |= _SHARED
+    return command
+
+
+@_with_shared_options
+def fit(
+    data: Data, model: ModelOption, format: FormatOption = Format.table, **options: Any
+) -> None:
+    """Fit a model to observed tracks, and check that it describes them."""
+    from ..fitting.fit import FitWarning, fit
+
+    with warnings.catch_warnings(action="ignore", category=FitWarning):
+        result = fit(data, model, **_given(options))
+    _show(result, result, format)
+
+
+@_with_shared_options
+def calibrate(
+    data: Data,
+    model: ModelOption,
+    format: FormatOption = Format.table,
+    store: Annotated[
+        str | None,
+        typer.Option("--out", metavar="STORE", help="[default: DATA-calibration.zarr]"),
+    ] = None,
+    replications: Annotated[int, typer.Option(metavar="R", help="Simulated data sets.")] = 1000,
+    seed: int = 1,
+    precision: Annotated[
+        list[str] | None,
+        typer.Option(metavar="WIDTH", help="The half-width wanted: 10% or gamma=0.05."),
+    ] = None,
+    workers: Annotated[
+        int | None, typer.Option(metavar="K", help="Local cores; 0 for none. [default: all]")
+    ] = None,
+    scheduler: Annotated[str | None, typer.Option(metavar="ADDRESS", help="As for run.")] = None,
+    cluster: Annotated[str | None, typer.Option(metavar="FILE", help="As for run.")] = None,
+    progress: Annotated[bool, typer.Option(help="Show progress on stderr.")] = True,
+    **options: Any,
+) -> None:
+    """Fit, then measure the intervals in a study at the fit and the data's own design."""
+    from ..fitting.calibration import calibrate
+    from ..fitting.fit import FitWarning
+    from ..running.errors import IncompleteRunError
+
+    where = {"workers": workers, "scheduler": scheduler, "cluster": cluster, "progress": progress}
+    study = {"replications": replications, "seed": seed, "precision": _precision(precision or [])}
+    try:
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            result = calibrate(data, model, store, **study, **where, **_given(options))
+    except (IncompleteRunError, KeyboardInterrupt) as reason:
+        err.print(str(reason) or "Interrupted.", soft_wrap=True)
+        err.print("Finished work is kept, and the same command resumes.", soft_wrap=True)
+        raise typer.Exit(INCOMPLETE) from None
+    _show(result, result.fit, format)
+
+
+def simulate(
+    study: Annotated[str, typer.Argument(help="A TOML file, or the name of a bundled study.")],
+    file: Annotated[str, typer.Argument(help="A new .csv, .parquet, .nc or .zarr.zip file.")],
+    point: Annotated[int, typer.Option(metavar="P", help="Of the study's points, from 0.")] = 0,
+    replication: Annotated[int, typer.Option(metavar="R", help="From 0.")] = 0,
+    velocities: Annotated[bool, typer.Option(help="Write v as well as x.")] = True,
+) -> None:
+    """Write one simulated data set of a study, in a form that `fit` reads."""
+    from ..fitting.simulation import simulate
+
+    simulate(study, file, point=point, replication=replication, velocities=velocities)
+    err.print(f"Wrote {file}.", soft_wrap=True)
+
+
+def _show(result: "Fit | Calibration", fitted: "Fit", format: Format) -> None:
+    if format is Format.table:
+        err.print()
+        out.print(result, crop=False)
+        return
+    typer.echo(json.dumps(result.as_dict(), indent=2))
+    # A script reads the numbers, so whoever runs it must still hear of any objection.
+    for finding in fitted.objections:
+        err.print(f"{finding.verdict}: {finding.message}", soft_wrap=True)
+    err.print(fitted.conclusion, soft_wrap=True)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for name, value in options.items() if value is not None}
+    for name, read in (("known", float), ("start", float), ("bounds", _limits)):
+        given[name] = _pairs(name, given.get(name, []), read)
+    return given
+
+
+def _pairs(option: str, texts: list[str], read: Callable[[str], Any]) -> dict[str, Any]:
+    pairs = [pair.partition("=") for text in texts for pair in text.split(",")]
+    try:
+        return {name.strip(): read(value) for name, _, value in pairs}
+    except ValueError:
+        example = "gamma=0:inf" if read is _limits else "gamma=0.5"
+        raise StudyError(f"--{option} takes the form {example}, not {' '.join(texts)!r}.") from None
+
+
+def _limits(text: str) -> tuple[float, float]:
+    low, high = text.split(":")
+    return float(low or "-inf"), float(high or "inf")
+
+
+def _precision(texts: list[str]) -> float | dict[str, float] | None:
+    if len(texts) == 1 and "=" not in texts[0]:
+        percent = texts[0].endswith("%")
+        (share,) = _pairs("precision", [f"={texts[0].removesuffix('%')}"], float).values()
+        return share / 100 if percent else share
+    return _pairs("precision", texts, float) or None

@@ -28,7 +28,9 @@ def name_mistakes(study: Study) -> list[str]:
 
 def _name_mistakes(study: Study) -> Iterator[str]:
     model, estimated = study.model, estimated_names(study)
-    yield from parameter_mistakes(model, estimated, study.known, study.bounds)
+    # With a nuisance such as `noise` in [known], estimators are told it and do not estimate it.
+    known = study.known.keys() - {*family_of(model).observer.nuisances}
+    yield from parameter_mistakes(model, estimated, known, study.bounds)
     for name in study.initial.keys() - model.variables.keys():
         yield f"initial.{name}: it is not a variable of the model. {suggest(name, model.variables)}"
     for name in model.variables.keys() - study.initial.keys():

@@ -27,6 +27,7 @@ from .contrast import COMPLETE, PARTIAL
 from .dynamics import kinetic_layout
 from .likelihood.estimator import LIKELIHOODS
 from .limits import limit_laws
+from .observer import KineticObserver
 from .quadratic_variation import QuadraticVariation
 from .scheme import kinetic_scheme
 from .step_size import choose_substeps
@@ -47,6 +48,7 @@ class Kinetic(Family):
     design = KineticDesign
     estimators = (COMPLETE, PARTIAL, QuadraticVariation(), *LIKELIHOODS)
     default_estimators = ("complete", "partial")
+    observer = KineticObserver()
 
     def regime(self, design: Mapping[str, float]) -> tuple[str, float]:
         return "NΔ", design["N"] * design["T"] / design["n"]

@@ -13,6 +13,7 @@ from pydantic import Field
 
 from ...models.base import Model
 from ...models.errors import ModelError
+from ...models.functions import Expr
 from ...models.slow_fast.model import SlowFastModel
 from ..estimates import Floats
 from ..family import Design, Family, Number
@@ -24,6 +25,8 @@ from .conditions import describe, require_nondegenerate, require_recurrence
 from .integrals import along_averaged_path
 from .likelihood import MLE, QUASI_MLE
 from .limits import NOTABLE_BIAS, lag_bias, limit_laws, pace
+from .observer import SlowFastObserver
+from .notes import notes
 from .quadrature import frozen_law, likely_states
 from .scheme import Clock, slow_fast_scheme
 from .step_size import choose_substeps, rough_substeps
@@ -42,6 +45,7 @@ class SlowFast(Family):
     design = SlowFastDesign
     estimators = (MLE, QUASI_MLE)
     default_estimators = ("mle", "quasi-mle")
+    observer = SlowFastObserver()
 
     def regime(self, design: Mapping[str, float]) -> tuple[str, float]:
         return "Δt/δ", design["T"] / design["n"] / design["delta"]
@@ -57,6 +61,9 @@ class SlowFast(Family):
         h = point.step / substeps
         clock = Clock(h, point.design["epsilon"] * h, h / point.design["delta"])
         return slow_fast_scheme(model, point.values, clock, substeps, merged=merged)
+
+    def notes(self, point: Point) -> tuple[Expr, ...]:
+        return notes(point.model) if point.design["substeps"] == 1 else ()
 
     def seconds(self, point: Point) -> float:
         noise, formulas = _nanoseconds(point.model)

@@ -1,0 +1,1 @@
+"""Observed tracks: fit them, find out how far to trust the fit, and simulate their like."""

@@ -1,0 +1,74 @@
+"""Parameters that these data cannot tell apart, and a fit of the others."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ...workers.estimates import Floats
+from ...workers.linear_algebra import variances
+from ...workers.observer import CAUTION, OK, Evidence, Finding
+from ...workers.point import Problem
+
+ENTANGLED = 0.98
+"""From this correlation on, fixing one of two parameters cuts the other's error to a fifth."""
+
+
+def undetermined(evidence: Evidence) -> list[str]:
+    names, found = evidence.estimates.parameters, variances(evidence.information)
+    return [name for name, variance in zip(names, found, strict=True) if np.isinf(variance)]
+
+
+def to_hold(evidence: Evidence) -> dict[str, float]:
+    """The fewest parameters whose values, once chosen, let the data determine all others."""
+    names, information = evidence.estimates.parameters, evidence.information
+    free, held = [], {}
+    for k, name in enumerate(names):
+        if np.isfinite(variances(information[np.ix_([*free, k], [*free, k])])).all():
+            free.append(k)
+        else:
+            held[name] = evidence.position[name]
+    return held
+
+
+def holding(problem: Problem, values: Mapping[str, float]) -> Problem:
+    names = tuple(name for name in problem.parameters if name not in values)
+    return replace(problem, parameters=names, known={**problem.known, **values})
+
+
+def unidentified(lost: Sequence[str], held: Sequence[str]) -> str:
+    fix = f"{', '.join(held)} in [known], or with --known {held[0]}=VALUE"
+    if len(lost) == len(held):
+        return f"These data say nothing about {_listed(lost)}. Remove the term, or fix {fix}."
+    return f"These data cannot separate {_listed(lost)}: only a combination shows. Fix {fix}."
+
+
+def entanglement(names: Sequence[str], estimate: Floats, covariance: Floats) -> Finding:
+    """The two estimates that are most correlated, and the combination that is well determined."""
+    error = np.sqrt(np.diagonal(covariance))
+    with np.errstate(all="ignore"):
+        correlation = np.nan_to_num(np.triu(covariance / np.outer(error, error), 1))
+    i, j = np.unravel_index(np.abs(correlation).argmax(), correlation.shape)
+    value = float(correlation[i, j])
+    if abs(value) < ENTANGLED:
+        text = "The data separate the parameters"
+        text += f": the largest correlation is {value:.2f}, of {names[i]} and {names[j]}" * bool(
+            i != j
+        )
+        return Finding("separation", OK, value, text + ".")
+    weight = float(f"{-covariance[i, j] / covariance[j, j]:.2g}")
+    weights = np.array([1, weight])
+    spread = np.sqrt(weights @ covariance[np.ix_([i, j], [i, j])] @ weights)
+    second = names[j] if abs(weight) == 1 else f"{abs(weight):g}·{names[j]}"
+    text = (
+        f"These data can hardly separate {names[i]} and {names[j]} (correlation {value:.4g}), "
+        f"which their errors reflect. They do give {names[i]} {'+' if weight > 0 else '−'} {second}"
+        f" = {weights @ estimate[[i, j]]:.4g} ± {spread:.2g}. If you know one, put it in [known]."
+    )
+    return Finding("separation", CAUTION, value, text)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))

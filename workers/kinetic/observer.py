@@ -1,0 +1,156 @@
+"""Kinetic models on observed tracks."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import cast
+
+import numpy as np
+from scipy.special import stdtrit
+
+from ...models.base import Model
+from ...models.kinetic.model import KineticModel
+from ...storage.errors import DataError
+from ...storage.tracks import Particles, Tracks
+from ...storage.tracks.tracks import axis_names
+from ..estimates import Estimates, Floats
+from ..estimator import Estimator
+from ..linear_algebra import invert
+from ..observer import Evidence, Observer
+from ..optimiser import search
+from ..packing import Packing, Timeline, end_to_end, one_clock, side_by_side
+from ..point import Problem
+from .contrast import Contrast
+from .contrast_terms import contrast_terms
+from .iterative import ContrastObjective
+from .likelihood.estimator import Likelihood
+from .reduction import reduced
+from .resolution import contrast_bias, inertia, noise_level, roughness
+from .sums import View
+
+_CLUSTERS, _SHORTEST_STRETCH = 30, 20
+# Below this share of the shared times, tracks have no common clock to speak of.
+_LEAST_SHARED = 0.2
+
+
+class KineticObserver(Observer):
+    nuisances = ("noise",)
+
+    def wanted(self, model: Model, *, any_size: bool) -> Particles:
+        return Particles(None if any_size else cast(KineticModel, model).dim)
+
+    def adapted(self, problem: Problem, tracks: Tracks) -> Problem:
+        if tracks.dim > 3:
+            raise DataError(
+                f"The data have {tracks.dim} dimensions, and a model has at most 3. "
+                "Name the columns to use with --positions."
+            )
+        return reduced(replace(problem, model=problem.model.replace(dim=tracks.dim)), tracks)
+
+    def default_estimators(self, tracks: Tracks) -> tuple[str, ...]:
+        measured = ("complete-likelihood",) if tracks.velocities is not None else ()
+        return *measured, "noisy-likelihood"
+
+    def examine(self, estimator: Estimator, problem: Problem, tracks: Tracks) -> Evidence | None:
+        if isinstance(estimator, Likelihood):
+            return _likelihood_evidence(estimator, problem, tracks)
+        if isinstance(estimator, Contrast):
+            return _contrast_evidence(estimator, problem, tracks)
+        return None
+
+    def starts(
+        self, problem: Problem, values: Mapping[str, float], tracks: Tracks, timeline: Timeline
+    ) -> Floats:
+        firsts, x = timeline.firsts, tracks.positions
+        if tracks.velocities is not None and not values.get("noise"):
+            return np.hstack([x[firsts], tracks.velocities[firsts]])
+        # A longer chord has less position error, but more of the velocity's own wandering.
+        error = values.get("noise", 0.0) ** 2
+        motion = max(error / 100, roughness(tracks).variance - 6 * error)
+        chord = max(1, round((8 * error / motion) ** (1 / 3))) if error else 1
+        ends = np.minimum(firsts + chord, np.append(firsts[1:], len(x)) - 1)
+        spans = np.where(ends > firsts, tracks.times[ends] - tracks.times[firsts], np.inf)[:, None]
+        v = (x[ends] - x[firsts]) / spans
+        # Left in, the error would pass for fast starts, which say much about the friction.
+        spurious = 2 * error * np.mean(spans**-2.0) / max(np.mean(v**2), np.finfo(float).tiny)
+        return np.hstack([x[firsts], v * np.sqrt(max(1 - spurious, 0.1))])
+
+
+def _pack(model: Model, tracks: Tracks) -> Packing:
+    on_a_grid = tracks.frames is not None and tracks.synchronous
+    if not (model.interacts or (model.is_timed and on_a_grid)):
+        return end_to_end(tracks, timed=model.is_timed)
+    timeline = one_clock(tracks, timed=model.is_timed)
+    first, last = timeline.lives
+    if not on_a_grid and len(tracks) < _LEAST_SHARED * (last - first + 1).sum():
+        raise DataError(
+            "The model's particles interact, but the tracks are not seen at the same times. Put "
+            "them on one grid with --step, or switch the interaction off, as with --known alpha=0."
+        )
+    return side_by_side(tracks, timeline)
+
+
+def _components(dim: int, velocities: bool) -> tuple[str, ...]:
+    return tuple(f"v{axis}" * velocities + axis * (not velocities) for axis in axis_names(dim))
+
+
+def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks) -> Evidence:
+    packing = _pack(problem.model, tracks)
+    found = estimator.examine(problem, packing.paths)
+    residuals = packing.by_row(found.innovations)
+    names = _components(tracks.dim, False) + _components(tracks.dim, True)
+    noise = {**problem.known, **found.position}.get("noise")
+    terms = int(np.isfinite(residuals).all(axis=1).sum()) * tracks.dim
+    return Evidence(
+        found.estimates,
+        found.position,
+        found.information,
+        residuals,
+        names[: residuals.shape[1]],
+        robust=found.robust,
+        clusters=found.clusters,
+        findings=(inertia(found.friction_step, terms, tracks), noise_level(noise, tracks)),
+    )
+
+
+def _contrast_evidence(estimator: Contrast, problem: Problem, tracks: Tracks) -> Evidence:
+    packing, weighting = _pack(problem.model, tracks), estimator.weighting
+    paths = packing.paths
+    estimates = estimator.fit(problem, paths)
+    objective, position = ContrastObjective(problem, weighting, paths), estimates.estimate
+    if not np.isfinite(position).all():
+        position = search(objective, objective, problem, 1).position
+    information = objective(position, np.arange(1)).curvature[0]
+    values = dict(zip(problem.parameters, position[0].tolist(), strict=True))
+
+    stretches = -(-_CLUSTERS // paths.sampling.layout.particles)
+    length = max(-(-paths.sampling.frames // stretches), _SHORTEST_STRETCH)
+    residuals, scores, friction = contrast_terms(problem, weighting, paths, values, length)
+    residuals, scores = packing.by_row(residuals), scores[scores.any(axis=-1)]
+    terms = int(np.isfinite(residuals).sum())
+    friction_step = friction.sum() * tracks.dim / max(terms, 1) * paths.sampling.step
+    partial = weighting.view is View.PARTIAL
+    return Evidence(
+        estimates,
+        values,
+        information,
+        residuals,
+        _components(tracks.dim, not partial),
+        lag_one=0.25 if partial else 0.0,
+        robust=_sandwich(estimates, information, scores) if len(scores) > 1 else None,
+        clusters=len(scores),
+        findings=(
+            inertia(friction_step, terms, tracks),
+            noise_level(None, tracks),
+            contrast_bias(friction_step, terms, weighting),
+        ),
+    )
+
+
+def _sandwich(estimates: Estimates, information: Floats, scores: Floats) -> Estimates:
+    count, inverse = len(scores), invert(information)[0]
+    covariance = inverse @ (scores.T @ scores) @ inverse * count / (count - 1)
+    reach = stdtrit(count - 1, 0.975) * np.sqrt(np.diagonal(covariance))
+    interval = estimates.estimate[..., None] + reach[:, None] * [-1, 1]
+    return replace(estimates, covariance=covariance[None], interval=interval)
