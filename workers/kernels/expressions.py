@@ -24,10 +24,6 @@ class OrZero(sympy.Function):
 
     @classmethod
     def eval(cls, value: Expr) -> Expr:
-        return value if value == 0 or isinstance(value, OrZero) else None
-
-    @classmethod
-    def eval(cls, value: Expr) -> Expr:
         return (value if value.is_real else sympy.S.Zero) if value.is_number else None
 
 
