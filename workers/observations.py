@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..models.functions import Expr
 from .estimates import Floats
 from .layout import Layout
 
@@ -43,6 +44,8 @@ class Sampling:
     start: float = 0.0
     gaps: bool = False
     """Whether some values are NaN because a particle was not seen."""
+    notes: tuple[Expr, ...] = ()
+    """Formulas of the previous frame's state, whose values blocks hold after the variables."""
 
     @property
     def masked(self) -> bool:

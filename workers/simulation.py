@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..models.functions import Expr
 from ..models.initial import Uniform
 from .degradation import Degradation
 from .estimates import Floats
@@ -26,10 +28,19 @@ Advance = Callable[[Floats, States, int, int, int], None]
 class Simulation(Observations):
     """A run of replications at a point. Each call of `blocks` gives the same numbers."""
 
-    def __init__(self, point: Point, first: int, layout: Layout, advance: Advance) -> None:
+    def __init__(
+        self,
+        point: Point,
+        first: int,
+        layout: Layout,
+        advance: Advance,
+        notes: tuple[Expr, ...] = (),
+    ) -> None:
         self._point, self._first, self._advance = point, first, advance
         frames, gaps = int(point.design["n"]) + 1, point.design.get("missing", 0) > 0
-        self.sampling = Sampling(layout, frames, len(point.model.state), point.step, gaps=gaps)
+        self.sampling = Sampling(
+            layout, frames, len(point.model.state), point.step, gaps=gaps, notes=notes
+        )
         self._last_frame = np.empty(0)
 
     @property
@@ -41,7 +52,8 @@ class Simulation(Observations):
     def blocks(self) -> Iterator[Block]:
         layout = self.sampling.layout
         together = min(layout.groups, -(-_ROWS_IN_FLIGHT // layout.rows))
-        return self._blocks(together, ring_frames(together * frame_bytes(self.sampling)))
+        capacity = ring_frames(together * frame_bytes(self.sampling))
+        return self._blocks(together, capacity, len(self.sampling.notes))
 
     def blocks_of_all_groups(self, size: int) -> Iterator[Block]:
         """Blocks of about `size` bytes, each with every replication."""
@@ -51,27 +63,29 @@ class Simulation(Observations):
     def held(self) -> Paths:
         (block,) = self._blocks(self.sampling.layout.groups, None)
         times = np.arange(self.sampling.frames) * self.sampling.step
-        return Paths(self.sampling, block.values, times)
+        return Paths(replace(self.sampling, notes=()), block.values, times)
 
-    def _blocks(self, together: int, capacity: int | None) -> Iterator[Block]:
+    def _blocks(self, together: int, capacity: int | None, spare: int = 0) -> Iterator[Block]:
         layout, frames = self.sampling.layout, self.sampling.frames
         if capacity is None or capacity >= frames:
             capacity, wrap, length = frames, NO_WRAP, frames
         else:
             wrap, length = capacity - 1, capacity - HISTORY
-        ring = aligned_zeros((together, capacity, layout.rows, self.sampling.variables, LANES))
+        variables = self.sampling.variables
+        ring = aligned_zeros((together, capacity, layout.rows, variables + spare, LANES))
         streams = self._streams("path")
         degradation = Degradation.of(self._point, ring.shape, self._streams)
         state = self._initial_state()
         for first in range(0, layout.groups, together):
             groups = slice(first, min(first + together, layout.groups))
             values, generators = ring[: groups.stop - first], streams[groups]
-            values[:, 0] = state[groups]
+            values[:, 0, :, :variables] = state[groups]
             for start in range(0, frames, length):
                 stop = min(start + length, frames)
                 self._advance(values, generators, wrap, start or 1, stop)
                 if stop == frames:
-                    state[groups], self._last_frame = values[:, (frames - 1) & wrap], state
+                    state[groups] = values[:, (frames - 1) & wrap, :, :variables]
+                    self._last_frame = state
                 block = Block(values, groups, wrap, start, stop)
                 yield degradation.apply(block) if degradation else block
 

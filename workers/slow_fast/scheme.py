@@ -18,13 +18,14 @@ from ...models.slow_fast.model import SlowFastModel
 from ...models.state import TIME, Local
 from ..kernels.compiler import kernel
 from ..kernels.expressions import Evaluator
-from ..kernels.flow import Array, loop
+from ..kernels.flow import Array, Scratch, loop, when
 from ..kernels.lanes import Bits, Index, Real, total
 from ..kernels.streams import Stream
 from ..simulation import Advance
+from .notes import notes, work_out
 
 # Enough independent steps to keep the processor busy, and few enough for its first cache.
-_GROUPS_IN_FLIGHT = 4
+_GROUPS_IN_FLIGHT = 8
 
 State = Sequence[Real]
 
@@ -149,34 +150,54 @@ def _advance(
     pairs, with_signs = -(-step.noises // 2), step.needs_signs and (merged or not euler)
     outputs = (2 * pairs + with_signs) * (2 if merged else 1)
 
-    def draw(stream: Stream) -> tuple[State, State]:
+    def draw_once(stream: Stream) -> list[Real]:
         normals = [normal for _ in range(pairs) for normal in stream.normals()]
-        return normals[: step.noises], _signs(stream.bits(), step.noises) if with_signs else []
+        return normals[: step.noises] + (_signs(stream.bits(), step.noises) if with_signs else [])
 
-    def advance(before: Array, after: Array, generators: Array, taken: Index) -> None:
+    def draw(generators: Array, taken: Index) -> list[Real]:
+        """The normals, followed by any signs."""
         with Stream(generators, taken * outputs) as stream:
-            w, signs = draw(stream)
-            if merged:
-                w = [(a + b) * math.sqrt(0.5) for a, b in zip(w, draw(stream)[0], strict=True)]
+            drawn = draw_once(stream)
+            for k, late in enumerate(draw_once(stream)[: step.noises] if merged else []):
+                drawn[k] = (drawn[k] + late) * math.sqrt(0.5)
+        return drawn
+
+    def advance(before: Array, after: Array, drawn: State, taken: Index) -> None:
         z, time = [before[k] for k in variables], first_time + taken.as_real() * slow
         now, later = step.at(shared, time), step.at(shared, time + slow)
-        moved = step.euler(z, now(z), w) if euler else step.second_order(z, now, later, w, signs)
+        w, signs = drawn[: step.noises], drawn[step.noises :]
+        if euler:
+            here, noted = now(z), work_out(notes(model), model.state, z)
+            here.values.update(zip(notes(model), noted, strict=True))
+            moved = step.euler(z, here, w)
+            with when(after.shape[0] > len(z)):
+                for k, note in enumerate(noted):
+                    after[len(z) + k] = note
+        else:
+            moved = step.second_order(z, now, later, w, signs)
         for k in variables:
             after[k] = moved[k]
 
+    def advance_all(first: Index, count: Index, frame: Index, substep: Index) -> None:
+        # In a loop of their own, more of the noise's long chains of instructions overlap.
+        taken = (frame - 1) * substeps + substep
+        for k in loop(count):
+            for column, value in zip(columns, draw(streams.part(first + k, 0), taken), strict=True):
+                column[k] = value
+        # The first substep reads the last frame, and the others work in place.
+        source = (frame + substep - 1).at_most(frame)
+        for k in loop(count):
+            before, after = (values.part(first + k, f & wrap, 0) for f in (source, frame))
+            advance(before, after, [column[k] for column in columns], taken)
+
     groups, substeps = values.shape[0], Index.of(1) if euler else substeps
-    for tile in loop((groups + (_GROUPS_IN_FLIGHT - 1)) // _GROUPS_IN_FLIGHT):
-        first = tile * _GROUPS_IN_FLIGHT
-        for frame in loop(start, stop):
-            for substep in loop(substeps):
-                # The first substep reads the last frame, and the others work in place.
-                source, taken = (
-                    (frame + substep - 1).at_most(frame),
-                    (frame - 1) * substeps + substep,
-                )
-                for group in loop(first, groups.at_most(first + _GROUPS_IN_FLIGHT)):
-                    before, after = (values.part(group, f & wrap, 0) for f in (source, frame))
-                    advance(before, after, streams.part(group, 0), taken)
+    with Scratch(Index.of(_GROUPS_IN_FLIGHT)) as scratch:
+        columns = [scratch.column() for _ in range(step.noises * (1 + with_signs))]
+        for tile in loop((groups + (_GROUPS_IN_FLIGHT - 1)) // _GROUPS_IN_FLIGHT):
+            first = tile * _GROUPS_IN_FLIGHT
+            for frame in loop(start, stop):
+                for substep in loop(substeps):
+                    advance_all(first, (groups - first).at_most(_GROUPS_IN_FLIGHT), frame, substep)
 
 
 def _signs(bits: Bits, count: int) -> list[Real]:

@@ -26,6 +26,7 @@ from ..kernels.lanes import Index, Real, total, where
 from ..linear_algebra import symmetric, triangle
 from ..observations import Block, Sampling
 from ..sums import STEP, FormulaSums, Product, vanishing
+from .notes import notes, work_out
 from .regression import Regression, changes, is_correlated
 
 _GAP_IN_USUAL_STEPS = 10
@@ -69,7 +70,7 @@ class StepSums(FormulaSums):
         self._half = 1 + self._features + len(triangle(self._features))
         super().__init__(1 + self._half * (1 + is_correlated(model)), sampling, model.names, known)
         uneven = math.isnan(sampling.step)
-        self._kernel = _add_steps(model, parameters, sampling.masked, uneven)
+        self._kernel = _add_steps(model, parameters, sampling.masked, uneven, sampling.notes)
         if uneven and times is not None:
             self._timing = times, longest_step(times, known[DELTA.name])
         else:
@@ -124,6 +125,7 @@ def _add_steps(
     parameters: tuple[str, ...],
     gaps: bool,
     uneven: bool,
+    noted: tuple[Expr, ...],
     /,
     values: Array,
     sums: Array,
@@ -144,6 +146,11 @@ def _add_steps(
         value = Evaluator({**shared, TIME: time, STEP: times[last] - time if uneven else step})
         for k, (name, change) in enumerate(zip(model.state, changes(model.state), strict=True)):
             value.values[name], value.values[change] = before[k], after[k] - before[k]
+        if noted:
+            value.values |= {note: after[len(model.state) + k] for k, note in enumerate(noted)}
+        else:
+            worked_out = work_out(notes(model), model.state, list(map(value, model.state)))
+            value.values.update(zip(notes(model), worked_out, strict=True))
         for name, definition in law.definitions.items():
             value.values[name] = value(definition)
         return value

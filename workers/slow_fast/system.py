@@ -26,9 +26,12 @@ class Formulas:
     """Expressions in the time, the state and named values, with any steps that they refer to."""
 
     def __init__(
-        self, model: SlowFastModel, entries: Sequence[Expr], steps: Mapping[Expr, Expr]
+        self,
+        model: SlowFastModel,
+        entries: Sequence[Expr],
+        steps: Mapping[Expr, Expr] | None = None,
     ) -> None:
-        self.names = names_in(*entries, *steps.values())
+        self.names = names_in(*entries, *(steps or {}).values())
         self._function: Callable[..., Any] = numeric(
             entries, (TIME, *model.state, *self.names), steps
         )
@@ -107,7 +110,7 @@ class System:
 
 @lru_cache(maxsize=1024)
 def _formulas(model: SlowFastModel, entries: tuple[Expr, ...]) -> Formulas:
-    return Formulas(model, entries, {})
+    return Formulas(model, entries)
 
 
 @lru_cache(maxsize=256)

@@ -1,0 +1,41 @@
+"""Costly functions of the state, which an Euler step writes down for the estimators to reuse."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+
+import sympy
+
+from ...models.functions import Expr, Larger, Sign, Size
+from ...models.slow_fast.model import SlowFastModel
+from ...models.state import Local
+from ..kernels.expressions import Evaluator
+from ..kernels.lanes import Real
+from .regression import is_correlated
+
+
+@lru_cache(maxsize=256)
+def notes(model: SlowFastModel) -> tuple[Expr, ...]:
+    """Those without any parameter or constant, so that they are right whatever is fitted."""
+    used = [*model.slow_drift, *model.slow_noise, *model.fast_noise]
+    if is_correlated(model):
+        used += model.fast_drift
+    return tuple(sympy.ordered({note for entry in used for note in _outermost(entry)}))
+
+
+def work_out(wanted: Sequence[Expr], variables: Sequence[Expr], z: Sequence[Real]) -> list[Real]:
+    """The same bits in every kernel: the fence keeps the compiler from merging in other work."""
+    fenced = (component.intrinsic("arithmetic.fence") for component in z)
+    value = Evaluator(dict(zip(variables, fenced, strict=True)))
+    return [value(note).intrinsic("arithmetic.fence") for note in wanted]
+
+
+def _outermost(node: Expr) -> Iterator[Expr]:
+    costly = node.is_Function and not isinstance(node, Size | Sign | Larger)
+    costly |= node.is_Pow and not node.exp.is_Integer
+    if costly and node.has(Local) and all(isinstance(s, Local) for s in node.free_symbols):
+        yield node
+    else:
+        for part in node.args:
+            yield from _outermost(part)
