@@ -61,5 +61,9 @@ class Belief(NamedTuple):
             return after, [first]
         return Belief(Dual(x), Dual(v)), [first, Innovation(Dual(v) - after.v, after.vv)]
 
+    def widened(self, factor: Real) -> Belief:
+        """With the velocity's variance multiplied, at the same correlation."""
+        return self._replace(xv=self.xv * factor.sqrt(), vv=self.vv * factor)
+
     def where(self, condition: Mask, otherwise: Belief) -> Belief:
         return Belief(*(choose(condition, *pair) for pair in zip(self, otherwise, strict=True)))

@@ -43,6 +43,9 @@ _STAGE = local("stage of a track")
 _YOUNG, _MATURE = 0.0, 1.0
 # A first velocity's influence dies away, and would end among the slow subnormal numbers.
 _FORGOTTEN = 1e-120
+# A sighting also tells how strong the last step's noise was, if that depends on the velocity. By
+# the third moments of the steady filter, the velocity's variance follows this share of the news.
+_HINDSIGHT = 0.945
 
 
 class _Data(NamedTuple):
@@ -139,6 +142,7 @@ class _Sweep:
         self._guide = _Track(pattern, guide, shelf(plain))
         self._ends = shelf([[()] * len(Belief._fields)] * len(shapes))
         self._transitions = shelf([[()] * len(Transition._fields)] * len(shapes))
+        self._foreseen_variances = shelf([[()]] * len(shapes))
         self._stage, self._share = self._crowd.scratch.column(), Variable()
         self._shared: dict[Expr, Real] = {}
         slopes = sympy.Tuple(*(formula.value for own in main for formula in own[:2]))
@@ -219,8 +223,11 @@ class _Sweep:
                 if pattern.sees is Sees.STATE:
                     observed = cell[axis], cell[pattern.model.dim + axis]
                 kept = None if common else Transition(*self._transitions.get(row, axis))
+                factor = self._hindsight(row, axis, value)
                 for track, known in ((guide, hoisted.get(guide, kept)), (main, hoisted.get(main))):
-                    before = self._predict(track, row, axis, value, step(value), known)
+                    belief = track.get(row, axis)
+                    belief = belief if factor is None else belief.widened(factor)
+                    before = self._predict(track, belief, axis, value, step(value), known)
                     after, innovations = before.updated(*observed, track.noise_variance)
                     track.put(row, axis, after.where(seen, before) if pattern.ragged else after)
                     for k, innovation in enumerate(innovations if track is main else ()):
@@ -266,10 +273,20 @@ class _Sweep:
         if known is None:
             self._transitions.put(row, axis, moves)
 
+    def _hindsight(self, row: Index, axis: int, value: Evaluate) -> Real | None:
+        """The factor on the velocity's variance, from a² as now known over a² as foreseen."""
+        model, formulas = self._pattern.model, self._guide.formulas[axis]
+        if self._pattern.sees is Sees.STATE or not model.a[axis].has(*model.v):
+            return None
+        (foreseen,) = self._foreseen_variances.get(row, axis)
+        self._foreseen_variances.put(row, axis, [formulas.end_variance.at(value)])
+        news = formulas.variance.at(value).real / foreseen.real - 1.0
+        return where(self._stage[row] > _YOUNG, 1.0 + _HINDSIGHT * news, 1.0)
+
     def _predict(
         self,
         track: _Track,
-        row: Index,
+        belief: Belief,
         axis: int,
         value: Evaluate,
         step: Real,
@@ -285,7 +302,7 @@ class _Sweep:
         if not model.has_constant_diffusion:
             variance = (variance + end_variance) * 0.5
         moves = known or transition(on_x, on_v, step)
-        return track.get(row, axis).predicted(moves, Dual(value(start.x)), force, rise, variance)
+        return belief.predicted(moves, Dual(value(start.x)), force, rise, variance)
 
 
 def _belief_shapes(pattern: Pattern, formulas: Coefficients, axis: int) -> list[Shape]:
