@@ -111,7 +111,7 @@ class Simulation(Observations):
 
 def frame_bytes(sampling: Sampling) -> int:
     """The size of one frame of one group."""
-    return sampling.layout.rows * sampling.variables * LANES * 8
+    return sampling.layout.rows * (sampling.variables + len(sampling.notes)) * LANES * 8
 
 
 def ring_frames(bytes_per_frame: int, size: int = BLOCK_BYTES) -> int:
