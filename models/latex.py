@@ -28,7 +28,7 @@ class _Printer(LatexPrinter):
 def _word(word: str) -> str:
     if len(word) == 1 and unicodedata.name(word, "").startswith("GREEK SMALL LETTER"):
         word = unicodedata.name(word).split()[-1].lower().replace("lamda", "lambda")
-    if word in greek_letters_set - {"omicron"}:
+    if word in greek_letters_set - {"omicron"} | {"ell"}:
         return "\\" + word
     return word if len(word) == 1 or word.isdigit() else rf"\mathrm{{{word}}}" if word else "{}"
 

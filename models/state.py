@@ -16,6 +16,11 @@ TIME = symbol("t")
 class Local(sympy.Symbol):
     """A quantity with its own value for each particle."""
 
+    @classmethod
+    def class_key(cls) -> tuple[int, int, str]:
+        # Printed after its coefficient, as in γv.
+        return 2, 1, cls.__name__
+
 
 class Partner(sympy.Symbol):
     """A `Local` of the other particle inside a `Pair`."""

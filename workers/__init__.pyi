@@ -1,0 +1,12 @@
+from .batch import run_batch as run_batch
+from .batch import settle as settle
+from .custom import FunctionEstimator as FunctionEstimator
+from .estimates import Estimates as Estimates
+from .estimates import Limit as Limit
+from .estimates import Status as Status
+from .estimator import Estimator as Estimator
+from .kinetic.mean_field import information as information
+from .kinetic.mean_field import mean_field_limit as mean_field_limit
+from .observations import Paths as Paths
+from .point import Point as Point
+from .point import Problem as Problem

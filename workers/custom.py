@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -27,6 +28,7 @@ class FunctionEstimator(Estimator):
     The function returns `{parameter: estimate}`, or such mappings under the keys `estimate`,
     `std_error` and `interval` (95% limits as pairs). `parameters` names those that it estimates,
     if not all. An exception that it raises becomes the status `error`, with its message.
+    The observations' `attrs` hold the known constants, and a `seed` for a random estimator.
     """
 
     def __init__(
@@ -58,7 +60,8 @@ class FunctionEstimator(Estimator):
         count = observed.sizes["replication"]
         table, messages = np.full((count, len(names), 4), np.nan), {}
         for k in range(count):
-            data = observed.isel(replication=k).copy(deep=True).assign_attrs(problem.known)
+            data = observed.isel(replication=k).copy(deep=True)
+            data.attrs = {"seed": zlib.crc32(data["x"].values[-8:].tobytes()), **problem.known}
             try:
                 table[k] = _as_table(self._function(data), names)
             except (Exception, SystemExit) as error:

@@ -7,9 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
 from ...models.errors import suggest
+from ...storage.encoding import encoding_of
 from ..errors import StudyError
 from .bundled import bundled_files
 from .specification import Study
@@ -54,10 +53,7 @@ def read_table(path: Path) -> dict[str, Any]:
             raise StudyError(
                 f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not a study file."
             )
-        text = from_bytes(
-            path.read_bytes(), threshold=1, cp_isolation=["utf_8", "utf_16", "cp1252"]
-        ).best()
-        table = tomllib.loads("\n".join(str(text).splitlines()))
+        table = tomllib.loads(path.read_text(encoding_of(path.read_bytes()), "replace"))
     except OSError as error:
         raise StudyError(f"{path} cannot be read: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

@@ -2,18 +2,17 @@
 
 import csv
 import io
-import math
 import re
 from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
+from ..encoding import encoding_of
 from ..errors import DataError
 from .options import ReadOptions
 from .shape import COMMENT, Shape, count_values, find_shape
@@ -22,7 +21,6 @@ from .table import MAX_ROWS, Column, Rows, Table, check_rows, count, listing
 MAX_TEXT_BYTES = 10**10
 HEAD_LINES = 500
 BLOCK = 1 << 22
-ENCODINGS = ["utf_8", "utf_32", "utf_16", "cp1252", "latin_1"]  # the first that fits is right
 
 FRAME_RATE = re.compile(r"\W*(?:frame[ _]?rate|fps)\W+(\d+(?:[.,]\d+)?)\W*(?:fps|hz)?\W*", re.I)
 
@@ -37,13 +35,10 @@ def text_table(path: Path, options: ReadOptions) -> Table:
                 check_rows(lines := lines + block.count(b"\n"))
     # Whole lines only: half a character would rule out the true encoding.
     sample = sample[: sample.rfind(b"\n") // 2 * 2] if len(sample) == 1 << 18 else sample
-    matches = charset_normalizer.from_bytes(sample, cp_isolation=ENCODINGS, threshold=math.inf)
-    match = min(matches, key=lambda match: ENCODINGS.index(match.encoding), default=None)
-    if match is None or str(match).count("\0") > 3:
+    if (encoding := encoding_of(sample)) is None:
         raise DataError(
             "This is not a text table. Save the tracks as CSV (UTF-8), Parquet or xlsx."
         )
-    encoding = match.encoding.replace("utf_8", "utf_8_sig")
     return delimited_table(lambda: path.open(encoding=encoding, errors="backslashreplace"), options)
 
 

@@ -136,7 +136,7 @@ def test_propagation_of_chaos(kinetic_point, paths_of):
         kinetic_point(model, truth, v=(1, 1), N=int(size), n=20, substeps=1) for size in sizes
     ]
     limit = mean_field_limit(points[0], frames=5)
-    spread = float(limit["covariance"].sel(variable="x", other="x")[-1])
+    spread = float(limit["covariance"].sel(state="x", other="x")[-1])
     errors = [
         np.mean((paths_of(point, systems)[:, -1, :, 0].var(axis=1, ddof=1) - spread) ** 2)
         for point in points

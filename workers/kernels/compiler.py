@@ -7,6 +7,7 @@ import inspect
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import cache, lru_cache, wraps
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,9 @@ class _LazyKernel:
                 return jit(cache=True)
         except Exception:
             # A read-only, full or damaged cache costs time only. Any other error recurs below.
+            with suppress(OSError):
+                for entry in stub.parent.rglob(f"{stub.stem}.*.nb?"):
+                    entry.unlink()
             return jit(cache=False)
 
     def _as_intrinsic(self) -> Any:

@@ -24,7 +24,7 @@ _LARGEST_ANGLE = 1e6
 
 # Each curve is smooth on its interval, where this many terms are exact to rounding.
 _CURVES: dict[str, tuple[Callable[[Any], Any], float, float, int]] = {
-    "atanh(√z)/√z": (lambda z: mpmath.atanh(z**0.5) / z**0.5, 0, 0.02944, 7),
+    "atanh(√z)/√z": (lambda z: mpmath.hyp2f1(0.5, 1, 1.5, z), 0, 0.02944, 8),
     "sin(√z)/√z": (lambda z: mpmath.sinc(z**0.5), 0, 2.4675, 9),
     "cos(√z)": (lambda z: mpmath.cos(z**0.5), 0, 2.4675, 9),
     "(exp(z) − 1 − z)/z²": (lambda z: mpmath.hyp1f1(1, 3, z) / 2, -0.3466, 0.3466, 11),

@@ -60,8 +60,8 @@ def mean_field_limit(point: Point, frames: int = 101) -> xr.Dataset:
     else:
         mean, covariance = _simulated_moments(dynamics, frames)
     return xr.Dataset(
-        {"mean": (("t", "variable"), mean), "covariance": (("t", "variable", "other"), covariance)},
-        {"t": times, "variable": ["x", "v"], "other": ["x", "v"]},
+        {"mean": (("t", "state"), mean), "covariance": (("t", "state", "other"), covariance)},
+        {"t": times, "state": ["x", "v"], "other": ["x", "v"]},
     )
 
 

@@ -35,10 +35,15 @@ class Pace(NamedTuple):
     """∫ E[b²/a²] dt, one particle's information about the size of the drift."""
 
 
-def choose_substeps(point: Point) -> int:
+def rate_and_precision(point: Point) -> tuple[float, float]:
+    """The `Pace`'s rate, and the inverse of the smallest relative standard error of an estimate."""
     dynamics, particles = Dynamics.of(point), int(point.design["N"])
     rate, signal = measure_pace(dynamics, min(particles, _PILOT_PARTICLES))
-    precision = math.sqrt(particles * dynamics.model.dim * max(point.design["n"] / 2, signal))
+    return rate, math.sqrt(particles * dynamics.model.dim * max(point.design["n"] / 2, signal))
+
+
+def choose_substeps(point: Point) -> int:
+    rate, precision = rate_and_precision(point)
     needed = rate * point.step * math.sqrt(_BIAS_CONSTANT * precision / _BIAS_ALLOWED)
     if needed > _MOST_AUTOMATIC_SUBSTEPS:
         raise ModelError(

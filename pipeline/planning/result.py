@@ -1,0 +1,110 @@
+"""A plan, and how it reads."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import pandas as pd
+from dask.utils import format_bytes, format_time
+
+from ..study import Study
+from ..verdicts.digits import counted, significant, with_error
+from ..verdicts.markup import Table
+from ..verdicts.page import Line, Page
+
+_SHOWN_POINTS = 12
+
+
+@dataclass(frozen=True, repr=False)
+class Plan:
+    study: Study
+    workers: int
+    points: pd.DataFrame
+    """For each point: its values, `core_seconds`, `memory_bytes` and `disk_bytes`."""
+    precision: pd.DataFrame
+    """For each piloted point, estimator and parameter: the sd by theory and by pilot, the Monte
+    Carlo error that the bias will have, and `halving_shift`, the change in the mean estimate when
+    the simulation's step is halved, in units of that error."""
+    concerns: dict[str, list[int]]
+    """Plain sentences, each with the points that it is about."""
+
+    @property
+    def seconds(self) -> float:
+        return float(self.points["core_seconds"].sum()) / self.workers
+
+    @property
+    def memory_bytes(self) -> int:
+        """For each worker, beyond the interpreter and its libraries."""
+        return int(self.points["memory_bytes"].max())
+
+    @property
+    def disk_bytes(self) -> int:
+        return int(self.points["disk_bytes"].sum())
+
+    def explain(self) -> Page:
+        study, page, count = self.study, Page(), self.study.replications
+        page.add(
+            Line(study.title or study.name, "bold"),
+            Line(f"{counted(count, 'replication')} at {counted(len(self.points), 'point')}"),
+        )
+        page.add(
+            Line(f"Time: about {format_time(self.seconds)} on {counted(self.workers, 'core')}"),
+            Line(f"Memory: {format_bytes(self.memory_bytes)} a worker, beyond Python's own"),
+            Line(f"Disk: at most {format_bytes(self.disk_bytes)}"),
+            Line(
+                f"Monte Carlo error: {100 * math.sqrt(0.95 * 0.05 / count):.2g} points of a 95% "
+                f"coverage, {100 * math.sqrt(2 / count):.2g}% of a variance"
+            ),
+        )
+        page.add(self._point_table())
+        page.add(self._precision_table())
+        lines = [
+            Line(f"Point {', '.join(map(str, where))}: {text}", indent=2, bullet=True)
+            for text, where in self.concerns.items()
+        ]
+        page.add(*([Line("Concerns", "undecided"), *lines] if lines else [Line("No concerns.")]))
+        return page
+
+    def _point_table(self) -> Table:
+        points = self.study.expand()
+        shown = self.points.nlargest(_SHOWN_POINTS, "core_seconds").sort_index()
+        names = [name for name, value in points[0].design.items() if shown[name].any() or value]
+        names += [name for name in points[0].truth if self.points[name].nunique() > 1]
+        rows = [
+            [
+                str(index),
+                *(significant(row[name], 7) for name in names),
+                significant(row["regime"], 3),
+            ]
+            + [format_time(row["core_seconds"])]
+            for index, row in shown.iterrows()
+        ]
+        note = f"The {len(shown)} costliest points." if len(shown) < len(self.points) else ""
+        return Table(["Point", *names, points[0].regime[0], "Core time"], rows, note=note)
+
+    def _precision_table(self) -> Table:
+        header = ["Point", "Estimator", "Parameter", "Limit SD", "Pilot SD", "Error of bias"]
+        simulated = bool(self.precision["halving_shift"].notna().any())
+        rows = [
+            [str(row["point"]), row["estimator"], row["parameter"]]
+            + [significant(row[name], 2) for name in ("limit_sd", "pilot_sd", "bias_mcse")]
+            + [_shift(row["halving_shift"], row["halving_shift_error"])] * simulated
+            for row in self.precision.to_dict("records")
+            if row["point"] in (0, len(self.points) - 1)
+        ]
+        note = (
+            "Shift: the change in the mean estimate when the simulation's step is halved on the "
+            "same Brownian paths, in units of the error of the bias."
+        )
+        return Table(header + ["Shift"] * simulated, rows, labels=3, note=note * simulated)
+
+    def __repr__(self) -> str:
+        return str(self.explain())
+
+    def _repr_html_(self) -> str:
+        return self.explain()._repr_html_()
+
+
+def _shift(value: float, error: float) -> str:
+    return "< 0.01" if abs(value) + 2 * error < 0.01 else with_error(value, max(error, 0.002))

@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+from scipy import stats
+from sdestudy.workers.kernels.compiler import kernel
+from sdestudy.workers.kernels.flow import loop
+from sdestudy.workers.kernels.streams import WARM_UP, Stream, draw, seed_streams
+from sdestudy.workers.layout import LANES, Layout
+
+Z = 4.5  # Standard errors allowed. Among 200 comparisons a false alarm has a chance of 0.1%.
+
+
+@kernel
+def _outputs(states, outputs):
+    for k in loop(outputs.shape[0]):
+        with Stream(states, k) as stream:
+            outputs[k] = stream.bits()
+
+
+def by_particle(layout, values):
+    """From (group, row, k, lane) to (replication, particle, k)."""
+    return layout.unpack(values[:, np.newaxis])[:, 0]
+
+
+@pytest.fixture(scope="module")
+def normals():
+    """(replication, particle, draw)"""
+    layout = Layout(64, 64, spread=False)
+    return by_particle(layout, draw(seed_streams("normals", layout, 0), 2048, normal=True))
+
+
+def test_outputs_are_those_of_numpys_sfc64():
+    states = seed_streams("any key", Layout(LANES, 1, spread=False), 5)[0, 0]
+    start, outputs = states.copy(), np.empty((5000, LANES), np.uint64)
+    _outputs()(states, outputs)
+    for lane in range(LANES):
+        reference = np.random.SFC64()
+        words = np.append(start[:, lane], np.uint64(WARM_UP + 1))
+        reference.state = {**reference.state, "state": {"state": words}}
+        np.testing.assert_array_equal(outputs[:, lane], reference.random_raw(5000))
+
+
+def test_a_stream_depends_only_on_key_replication_and_particle():
+    def states(key, layout, first):
+        return by_particle(layout, seed_streams(key, layout, first))
+
+    whole = states("a", Layout(20, 19, spread=False), 0)
+    np.testing.assert_array_equal(states("a", Layout(3, 11, spread=True), 13), whole[13:16, :11])
+    np.testing.assert_array_equal(states("a", Layout(9, 2, spread=False), 3), whole[3:12, :2])
+    others = states("b", Layout(20, 19, spread=False), 0)
+    assert len(np.unique([whole, others])) == 2 * whole.size
+
+
+def test_normals_have_the_right_moments_and_tails(normals):
+    z = normals.ravel()
+    for power in range(1, 9):
+        exact = stats.norm.moment(power)
+        error = np.sqrt((stats.norm.moment(2 * power) - exact**2) / z.size)
+        assert abs(np.mean(z**power) - exact) < Z * error
+    for edge in (1, 2, 3, 4, 4.5):
+        expected = z.size * stats.norm.sf(edge)
+        for count in (np.sum(z > edge), np.sum(z < -edge)):
+            assert abs(count - expected) < Z * np.sqrt(expected)
+    counts = np.bincount((stats.norm.cdf(z[::3]) * 1000).astype(int))
+    assert stats.chisquare(counts).pvalue > 1e-4
+
+
+@pytest.mark.parametrize("axis", [0, 1, 2], ids=["replications", "particles", "draws"])
+@pytest.mark.parametrize("lag", [1, 2, 8])
+def test_neighbouring_normals_are_independent(normals, axis, lag):
+    for values in (normals, (normals**2 - 1) / np.sqrt(2), normals[..., :2]):
+        if values.shape[axis] > lag:
+            ordered = np.moveaxis(values, axis, 0)
+            products = ordered[lag:] * ordered[:-lag]
+            assert abs(products.mean()) < Z / np.sqrt(products.size)
+
+
+def test_no_two_streams_are_correlated(normals):
+    streams = normals.reshape(-1, normals.shape[-1])[:1500]
+    z = np.corrcoef(streams)[np.triu_indices(len(streams), 1)] * np.sqrt(streams.shape[1] - 1)
+    assert abs(z).max() < stats.norm.isf(1e-4 / z.size)
+    assert abs(z.var() - 1) < Z * np.sqrt(2 / z.size)
+
+
+def test_uniforms_fill_the_unit_interval():
+    layout = Layout(64, 64, spread=False)
+    values = draw(seed_streams("uniforms", layout, 0), 50, normal=False)
+    assert stats.kstest(values.ravel(), "uniform").pvalue > 1e-4
