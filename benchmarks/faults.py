@@ -58,18 +58,8 @@ STAGES = (
         "sizes": [4, 6, 9],
     },
 )
-STRIKES = (
-    ("client", "start"),
-    ("scheduler", "work"),
-    ("worker", "work"),
-    ("client", "work"),
-    ("client", "commit"),
-    ("SIGTERM", "work"),
-    ("worker", "start"),
-    ("SIGINT", "commit"),
-    ("scheduler", "start"),
-    ("client", "start"),
-)
+VICTIMS = ("client", "worker", "scheduler", "client", "SIGTERM", "client", "SIGINT")
+STRIKES_A_RUN = 3
 
 
 class Trial:
@@ -93,9 +83,10 @@ class Trial:
             store = self.folder / f"round{rounds}.zarr"
             self.finished = 0
             for stage in range(len(STAGES)):
-                share = kills if stage else self.landed.total() + min(5, (kills + 1) // 2)
-                while self.landed.total() < min(share, kills):
-                    status = self.strike(store, stage)
+                for strike in range(min(STRIKES_A_RUN, kills - self.landed.total())):
+                    first = "extension" if stage else "creation"
+                    moment = self.random.choice(["work", "commit"]) if strike else first
+                    status = self.strike(store, stage, moment)
                     self.check_partial(store)
                     if status == 0:
                         break
@@ -103,8 +94,8 @@ class Trial:
                 self.check_whole(store, stage)
             print(f"round {rounds}: {self.landed.total()} strikes so far", flush=True)
 
-    def strike(self, store: Path, stage: int) -> int:
-        victim, moment = STRIKES[self.landed.total() % len(STRIKES)]
+    def strike(self, store: Path, stage: int, moment: str) -> int:
+        victim = VICTIMS[self.landed.total() % len(VICTIMS)]
         with contextlib.ExitStack() as stack:
             options = ["--workers", "2"]
             if victim == "scheduler":
@@ -121,7 +112,7 @@ class Trial:
                 wait_until(lambda: any(journal.glob("*.results")) or client.poll() is not None)
                 stamp = manifest.stat().st_mtime_ns
                 wait_until(lambda: manifest.stat().st_mtime_ns > stamp or client.poll() is not None)
-            time.sleep(self.random.uniform(0, 1.5 if moment == "work" else 0.02))
+            time.sleep(self.random.uniform(0, 1.5 if moment == "work" else 0.04))
             if client.poll() is not None:
                 assert client.returncode == 0
                 return 0

@@ -79,9 +79,10 @@ def size() -> None:
         name = f"size{replications}"
         seconds, memory = run_command(name, study(replications, design=design))
         files = [path for path in Path(f"{name}.zarr").rglob("*") if path.is_file()]
+        megabytes = sum(file.stat().st_size for file in files) / 1e6
         print(
             f"{100 * replications:,} replications over 100 points: run {seconds:.1f} s, client "
-            f"{memory:.0f} MB, {len(files):,} files, {sum(f.stat().st_size for f in files) / 1e6:.0f} MB"
+            f"{memory:.0f} MB, {len(files):,} files, {megabytes:.0f} MB"
         )
         for arguments in (["summary"], ["status"], ["verify"], ["export", "table.parquet"]):
             seconds, memory = command(arguments[0], f"{name}.zarr", *arguments[1:])
@@ -120,9 +121,7 @@ def balance() -> None:
         run(study(600, design={"T": 1.0}, points=points), "balance.zarr", workers=2, progress=False)
     span = batches[-1][1] - min(end - seconds for seconds, end in batches)
     busy = sum(seconds for seconds, _ in batches)
-    print(
-        f"costs more than 1000-fold apart: workers in kernels {busy / 2 / span:.1%} of {span:.1f} s"
-    )
+    print(f"costs over 1000-fold apart: in kernels {busy / 2 / span:.1%} of {span:.1f} s")
 
 
 def scheduler() -> None:
@@ -136,9 +135,7 @@ def scheduler() -> None:
     work.LARGEST_BATCH = largest
     cost = (used[1] - used[0]) / 2000
     print(f"client, scheduler and commit: {cost * 1000:.1f} ms of processor time a batch")
-    print(
-        f"  enough for {work.BATCH_SECONDS / cost:,.0f} workers with {work.BATCH_SECONDS:g} s batches"
-    )
+    print(f"  enough for {work.BATCH_SECONDS / cost:,.0f} workers at 2 s a batch")
 
 
 def main() -> None:

@@ -53,4 +53,4 @@ def run(
 
     from ..verdicts.headline import headline
 
-    out.print(headline(attempt.store))
+    out.print(headline(attempt.store), crop=False)

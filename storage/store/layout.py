@@ -74,6 +74,7 @@ def descriptions(manifest: Manifest) -> dict[str, Variable]:
         [[point.truth.get(name, np.nan) for name in names] for point in manifest.points]
     )
     reported = np.zeros(shape[1:], bool)
+    planned = np.zeros(shape[:2], np.int64)
     limits = {
         name: np.full(shape, "", object) if name.endswith("cause") else np.full(shape, np.nan)
         for name in _LIMITS
@@ -81,6 +82,7 @@ def descriptions(manifest: Manifest) -> dict[str, Variable]:
     for index, point in enumerate(manifest.points):
         for estimator, cell in point.cells.items():
             row = estimators.index(estimator)
+            planned[index, row] = cell.wanted
             reported[row, [names.index(name) for name in cell.parameters]] = True
             for parameter, law in (cell.limits or {}).items():
                 for name, field in _LIMITS.items():
@@ -88,6 +90,7 @@ def descriptions(manifest: Manifest) -> dict[str, Variable]:
     dims = ("point", "estimator", "parameter")
     return {
         "truth": Variable(("point", "parameter"), truth, {}),
+        "planned": Variable(dims[:2], planned, {}),
         "reported": Variable(dims[1:], reported, {}),
         **{name: Variable(dims, values, {}) for name, values in limits.items()},
     }

@@ -2,31 +2,21 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import subprocess
 import time
-import tomllib
-from pathlib import Path
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from ..errors import ClusterError, IncompleteRunError
-from .base import SINGLE_THREADED
+from .cluster_file import KINDS, read_cluster_file
 from .remote import DaskPool
 
 if TYPE_CHECKING:
     from distributed import Client
 
-KINDS = {
-    "slurm": "SLURMCluster",
-    "pbs": "PBSCluster",
-    "sge": "SGECluster",
-    "lsf": "LSFCluster",
-    "oar": "OARCluster",
-    "moab": "MoabCluster",
-    "htcondor": "HTCondorCluster",
-}
-LOOPBACK = "127.0.0.1:0"
 REVIEW_SECONDS = 2.0
 ABSENCE_SECONDS = 10.0
 """How long a job may be without workers, which its nanny may be restarting."""
@@ -54,7 +44,7 @@ class JobQueue(DaskPool):
             ) from None
         try:
             self.cluster = getattr(dask_jobqueue, KINDS[self.kind])(**self.options)
-            self.cleanup.callback(self.cluster.close)
+            self.cleanup.callback(self._close_cluster)
             self._submit_jobs()
         except (OSError, RuntimeError, TypeError, ValueError) as error:
             raise ClusterError(
@@ -84,24 +74,33 @@ class JobQueue(DaskPool):
                 f"{self.false_starts} jobs in a row ended before their workers connected. "
                 f"Read their logs; `log_directory` in {self.file} says where they go."
             )
-        for name in lost | ended | (self.cluster.worker_spec.keys() - jobs.keys()):
-            del self.cluster.worker_spec[name]
         try:
-            self._submit_jobs()
+            self._submit_jobs(replacing=lost | ended)
         except RuntimeError as error:
             # A busy controller or a full quota must not end a run that still has workers.
             logging.getLogger(__name__).warning("A job could not be replaced yet: %s", error)
             self.reviewed = now + QUEUE_SECONDS
 
-    def _submit_jobs(self) -> None:
-        cluster = self.cluster
-        while len(cluster.worker_spec) < self.jobs:
-            cluster.worker_spec.update(cluster.new_worker_spec())
+    def _close_cluster(self) -> None:
+        # Having closed everything, Dask asserts that even a job that was refused has ended.
+        with contextlib.suppress(AssertionError):
+            self.cluster.close()
 
-        async def reconcile() -> None:
-            await cluster
+    def _submit_jobs(self, replacing: Iterable[str] = ()) -> None:
+        cluster = self.cluster
 
         # Unlike `scale`, awaiting the cluster raises what the submit command complained of.
+        async def reconcile() -> None:
+            # A job that was refused has no id. Names are reused, so the old jobs must go first.
+            refused = [name for name, job in cluster.workers.items() if job.job_id is None]
+            for name in {*replacing, *refused}:
+                cluster.worker_spec.pop(name, None)
+                self.last_seen.pop(name, None)
+            await cluster
+            while len(cluster.worker_spec) < self.jobs:
+                cluster.worker_spec.update(cluster.new_worker_spec())
+            await cluster
+
         cluster.sync(reconcile)
 
     def _ended(self, unseen: dict[str, Any]) -> set[str]:
@@ -115,53 +114,3 @@ class JobQueue(DaskPool):
         if listing.returncode:
             return set()
         return {name for name, job in unseen.items() if job.job_id not in listing.stdout.split()}
-
-
-def read_cluster_file(file: str | os.PathLike[str]) -> tuple[str, int, dict[str, Any]]:
-    """The kind of batch system, the number of jobs, and the arguments of its cluster class."""
-    try:
-        options = tomllib.loads(Path(file).read_text("utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise ClusterError(f"Cannot read the cluster file {file} as TOML: {error}.") from error
-
-    def take(key: str, kind: type, default: Any, example: str) -> Any:
-        value = options.pop(key, default)
-        if type(value) is not kind:
-            raise ClusterError(
-                f"{file}: {key} is {value!r}; write, for instance, {key} = {example}."
-            )
-        return value
-
-    kind = take("kind", str, None, '"slurm"').lower()
-    if kind not in KINDS:
-        raise ClusterError(f"{file}: kind is {kind!r}; choose from {', '.join(KINDS)}.")
-    jobs = take("jobs", int, 1, "10")
-    if not 1 <= jobs <= 10_000:
-        raise ClusterError(f"{file}: jobs is {jobs}; give a number from 1 to 10,000.")
-    cores = take("cores", int, None, "8")
-    scheduler = take("scheduler_options", dict, {}, '{ host = "10.0.0.1" }')
-    arguments = take("worker_extra_args", list, [], '["--lifetime", "55m"]')
-    prologue = take("job_script_prologue", list, [], '["module load python"]')
-
-    if "host" in options:
-        host = take("host", str, None, '"10.0.0.1"')
-        scheduler = {"host": host} | scheduler
-    if "interface" not in options and not scheduler.keys() & {"host", "interface"}:
-        raise ClusterError(
-            f'{file}: say where the scheduler may listen, with interface = "ib0" (a network that '
-            'all nodes have) or host = "10.0.0.1" (this machine\'s address on it).'
-        )
-    exports = [f"export {name}={value}" for name, value in SINGLE_THREADED.items()]
-    defaults = {"processes": cores, "job_name": "sdestudy", "silence_logs": "critical"}
-    return (
-        kind,
-        jobs,
-        defaults
-        | options
-        | {
-            "cores": cores,
-            "scheduler_options": {"dashboard_address": LOOPBACK, "allowed_failures": 0} | scheduler,
-            "worker_extra_args": ["--dashboard-address", LOOPBACK, *arguments],
-            "job_script_prologue": exports + prologue,
-        },
-    )

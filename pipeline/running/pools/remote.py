@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import time
 import uuid
 from abc import abstractmethod
@@ -106,8 +107,13 @@ class DaskPool(Pool):
 
         @self.cleanup.callback
         def close() -> None:
-            with contextlib.suppress(OSError):  # Its scheduler may be gone.
+            # A client whose scheduler is gone logs a traceback as it gives up reconnecting.
+            logger = logging.getLogger("distributed.client")
+            level = logger.level
+            logger.setLevel(logging.CRITICAL)
+            with contextlib.suppress(OSError):
                 client.close(timeout=2)
+            logger.setLevel(level)
 
         return client
 
