@@ -81,9 +81,10 @@ def _cell_claims(summary: pd.DataFrame, level: float, tol: Tolerances) -> Iterat
         tol.completion, replications=finished,
     )  # fmt: skip
 
+    # An estimator that gives intervals at any point answers for them at all.
+    rows = summary.loc[summary.groupby(CELL[1:])["intervals"].transform("max") > 0]
     # With the truth on the edge of the parameter space, intervals may rightly cover too often,
     # and no other claim is made.
-    rows = summary.loc[(summary["intervals"] > 0) | (summary["ok"] == 0)]
     reach = tol.coverage * (1 - level)
     yield _claims(
         "coverage", rows, "share", rows["coverage"], level, reach, replications=rows["intervals"],

@@ -25,6 +25,10 @@ def cell_values(results: xr.Dataset, name: str) -> np.ndarray:
 def reported_cells(results: xr.Dataset, sums: Sums) -> np.ndarray:
     """Where an estimator estimates a parameter, and has been or will be run."""
     reported = cell_values(results, "reported") & np.isfinite(cell_values(results, "truth"))
+    # A plain function cannot declare its parameters: they are those that it ever gives a value.
+    given = np.einsum("peeq->eq", sums["count"]) > 0
+    declared = np.isfinite(cell_values(results, "limit_variance")).any(0)
+    reported &= given | declared | ~given.any(-1, keepdims=True)
     return reported & (sums["statuses"].sum(-1, keepdims=True) > 0)
 
 

@@ -132,6 +132,19 @@ def test_missing_standard_errors_do_not_flatter_coverage(dataset):
     assert row["cause"] == "5,000 of 20,000 replications gave no interval"
 
 
+def test_an_estimator_answers_only_for_what_it_gives(dataset):
+    results = dataset(normal((2, 1, 5000, 2)), np.nan)
+    results["estimate"][..., 0] = np.nan
+    checks = check(results)
+    assert set(checks["check"]) == {"completion", "bias"}
+    assert checks.overall == "holds"
+
+    results["std_error"][0] = 1.0
+    assert check(results).query("check == 'coverage'")["verdict"].tolist() == ["holds", "undecided"]
+    results["limit_variance"][..., 0] = 1.0
+    assert list(failed(check(results)).index) == ["completion", "completion"]
+
+
 @pytest.mark.parametrize(("status", "verdict"), [(0, "undecided"), (7, "fails")])
 def test_no_results_at_all(kinetic, status, verdict):
     results = kinetic(replications=100)
