@@ -1,4 +1,10 @@
 from .errors import StudyError as StudyError
+from .fitting.calibrated import Calibration as Calibration
+from .fitting.calibration import calibrate as calibrate
+from .fitting.fit import FitWarning as FitWarning
+from .fitting.fit import fit as fit
+from .fitting.result import Fit as Fit
+from .fitting.simulation import simulate as simulate
 from .planning.forecast import plan as plan
 from .planning.result import Plan as Plan
 from .report.distributions import plot_histogram as plot_histogram
