@@ -127,9 +127,10 @@ def _concerns(point: Point, pilot: Pilot | None, precision: pd.DataFrame) -> Ite
     bias = (checked["pilot_bias"].abs() - 3 * checked["pilot_bias_mcse"]) / checked["pilot_sd"]
     for row in checked[bias > _NOTABLE_BIAS].to_dict("records"):
         cause = f", likely because {row['bias_cause']}" if row["bias_cause"] else ""
+        size = row["pilot_bias"] / row["pilot_sd"]
         yield (
-            f"{row['estimator']} misses {row['parameter']} by {row['pilot_bias'] / row['pilot_sd']:+.2g}"
-            f" sd in the pilot, so its intervals will cover too rarely{cause}."
+            f"{row['estimator']} misses {row['parameter']} by {size:+.2g} sd in the pilot, so its "
+            f"intervals will cover too rarely{cause}."
         )
     certain = precision["halving_shift"].abs() - 3 * precision["halving_shift_error"]
     if (certain > _NOTABLE_SHIFT).any():

@@ -76,8 +76,8 @@ class Plan:
                 str(index),
                 *(significant(row[name], 7) for name in names),
                 significant(row["regime"], 3),
+                format_time(row["core_seconds"]),
             ]
-            + [format_time(row["core_seconds"])]
             for index, row in shown.iterrows()
         ]
         note = f"The {len(shown)} costliest points." if len(shown) < len(self.points) else ""

@@ -47,7 +47,7 @@ def parameter_mistakes(
     for name in needed:
         if name in design | _STORE_NAMES:
             owner = "the design" if name in design else "the results"
-            yield f"model: the name {name} belongs to {owner}. Rename it in the formula, say to {name}0."
+            yield f"model: the name {name} belongs to {owner}. Rename it, say to {name}0."
         elif name not in estimated and name not in known:
             unused = [given for given in (*estimated, *known) if given not in needed]
             hint = f" {suggest(name, unused)}" if unused else ""
@@ -55,7 +55,7 @@ def parameter_mistakes(
     for table, names in (("parameters", estimated), ("known", known)):
         for name in names:
             if name in model.reserved_names | {"pi", "π"}:
-                yield f"{table}.{name}: in formulas {name} is already a variable or a constant. Rename it."
+                yield f"{table}.{name}: in formulas {name} is already a variable or π. Rename it."
             elif name not in needed:
                 yield f"{table}.{name}: the model does not use it. {suggest(name, needed)}"
             elif table == "known" and name in estimated:
@@ -91,8 +91,8 @@ def refuse_unrunnable(study: Study) -> None:
             seconds += cost.seconds * study.replications
             if cost.memory > MAX_BATCH_BYTES:
                 raise StudyError(
-                    f"design: an estimator must hold paths of {cost.memory / 2**30:,.0f} GiB, and the "
-                    f"limit is {MAX_BATCH_BYTES // 2**30} GiB. Lower n or the size of the system."
+                    f"design: an estimator must hold paths of {cost.memory / 2**30:,.0f} GiB, and "
+                    f"the limit is {MAX_BATCH_BYTES // 2**30} GiB. Lower n or the system's size."
                 )
     except ModelError as error:
         raise StudyError(str(error)) from None

@@ -90,7 +90,7 @@ class Study(BaseModel):
         return Study(**{name: getattr(self, name) for name in Study.model_fields} | changes)
 
     def as_table(self) -> dict[str, Any]:
-        """What its study file would hold. An estimator that is a Python object shows as its name."""
+        """What its study file would hold. A Python estimator shows as its name."""
         entries = self.estimators or family_of(self.model).default_estimators
         model = self.model.describe()
         table = {
