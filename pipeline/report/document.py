@@ -158,7 +158,7 @@ def _page(analysis: Analysis, groups: Iterable[tuple[Group, list[Any]]]) -> str:
         claims=sections.claims(checks),
         failed=[minus(findings.sentence(claim)) for claim in failed],
         advice=findings.undecided_advice(checks),
-        factors=headline.factor_table(analysis),
+        main_tables=headline.main_tables(analysis),
         equations=[_equation(line) for line in json.loads(attrs["equations"])],
         design=sections.design_table(analysis),
         failures=sections.cut(analysis.failures),
@@ -167,6 +167,7 @@ def _page(analysis: Analysis, groups: Iterable[tuple[Group, list[Any]]]) -> str:
         groups=groups,
         listings=sections.listings(analysis),
         study=sections.study_file(analysis),
+        holds_more=sections.holds_more(analysis),
         seed=attrs["seed"],
         versions=json.loads(attrs["versions"]),
     )

@@ -139,6 +139,12 @@ def study_file(analysis: Analysis) -> str:
     return text if len(text) <= LONGEST_STUDY else ""
 
 
+def holds_more(analysis: Analysis) -> bool:
+    """Whether the store has results that its latest study no longer asks for."""
+    results = analysis.results
+    return "planned" in results and bool(results["planned"].min() < results.sizes["replication"])
+
+
 def _without_none(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item is not None}

@@ -14,7 +14,7 @@ from .checks import FAILS, UNDECIDED
 from .digits import MISSING, constant, counted, significant
 from .markup import Table
 from .page import Line, Page
-from .tables import measured
+from .tables import layout, measured
 
 # Beyond this many rows, a table gives ranges over the points instead of each point.
 MOST_ROWS = 8
@@ -33,10 +33,8 @@ def headline(store: Source) -> Page:
         Line(analysis.partial_notice, UNDECIDED),
         Line(failed_fits(analysis), FAILS),
     )
-    if analysis.summary["ok"].any():
-        factors = factor_table(analysis)
-        for heading, table in filter(None, (factors or variances(analysis), coverage(analysis))):
-            page.add(Line(heading, "bold"), table)
+    for heading, table in main_tables(analysis):
+        page.add(Line(heading, "bold"), table)
     if analysis.pending < analysis.planned:
         page.add(*_verdicts(analysis.checks))
     if analysis.store:
@@ -44,6 +42,15 @@ def headline(store: Source) -> Page:
         commands = [f"sdestudy {command} {path}" for command in ("summary", "check", "report")]
         page.add(Line("Next", "bold"), *(Line(text, indent=2, wrap=False) for text in commands))
     return page
+
+
+def main_tables(analysis: Analysis) -> list[tuple[str, Table]]:
+    if not analysis.summary["ok"].any():
+        return []
+    factors = factor_table(analysis)
+    if not factors and len(analysis.summary) <= MOST_ROWS:
+        return [estimates(analysis)]
+    return [*filter(None, (factors or variances(analysis), coverage(analysis)))]
 
 
 def extent(analysis: Analysis) -> str:
@@ -104,6 +111,24 @@ def factor_table(analysis: Analysis) -> tuple[str, Table] | None:
     if len(design.table) > 1:
         heading += f" at {design.label(point)} ({design.regime_label(point)})"
     return heading, Table(header, rows, labels=len(header) - 4, prose={""})
+
+
+def estimates(analysis: Analysis) -> tuple[str, Table]:
+    """For a small study: every estimate's mean, spread and coverage."""
+    rows = analysis.summary
+    limits = rows["limit_sd"].notna().any()
+    wanted = ["mean", "sd", "limit_sd"] if limits else ["truth", "mean", "sd"]
+    heading = "Estimates"
+    dropped = [name for name in analysis.design.table.columns if name not in analysis.design.swept]
+    if rows["parameter"].nunique() == 1:
+        heading += f" of {rows['parameter'].iloc[0]}"
+        dropped.append("parameter")
+        wanted += ["variance_over_limit"] if limits else []
+    wanted += ["coverage"] if rows["coverage"].notna().any() else []
+    # The lines above the table have counted the failed fits.
+    table = layout(rows.drop(columns=[*dropped, "ok", "failed"]), wanted)
+    table.note = ""
+    return f"{heading}, with Monte Carlo errors of the last digits", table
 
 
 def coverage(analysis: Analysis) -> tuple[str, Table] | None:

@@ -101,6 +101,14 @@ def test_the_headline_gives_the_factors_and_their_ratio(kinetic):
     assert 1 < low < 9 / 8 < high
 
 
+def test_the_headline_of_a_small_study_without_factors_lists_its_estimates(dataset):
+    x = np.array([0.0, 2.0] * 50).reshape(1, 1, -1, 1)
+    lines = str(headline(dataset(x, 1.0, truth=1.0, limit=0.25))).splitlines()
+    assert lines[3].startswith("Estimates of a")
+    assert lines[5].split()[:2] == ["first", "1.00(10)"]
+    assert lines[5].split()[3] == "0.5"
+
+
 def test_the_headline_stays_short_for_a_hundred_points(kinetic):
     grid = [(20 * N, 100 * n) for N in range(1, 11) for n in range(1, 11)]
     results = kinetic(grid, replications=300)
