@@ -47,6 +47,16 @@ def variances(information: Floats) -> Floats:
     return np.where((size > 0) & (variance * size < _MOST_INFLATION / 1000), variance, np.inf)
 
 
+def given(matrices: Floats, known: NDArray[np.bool_]) -> Floats:
+    """With the rows and columns of the `known` parameters taken from the identity."""
+    crossed = known[..., :, None] | known[..., None, :]
+    return np.where(crossed, np.eye(known.shape[-1]), matrices)
+
+
+def roots_of_diagonal(matrices: Floats) -> Floats:
+    return np.sqrt(np.diagonal(matrices, axis1=-2, axis2=-1))
+
+
 def outer(first: Floats, second: Floats) -> Floats:
     return first[..., :, None] * second[..., None, :]
 

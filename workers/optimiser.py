@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from .estimates import Estimates, Floats, Status
 from .identifiability import with_standard_signs
-from .linear_algebra import apply, dot, invert, outer
+from .linear_algebra import apply, dot, given, invert, outer
 from .point import Problem
 
 Which = NDArray[np.intp]
@@ -170,8 +170,7 @@ def _step(
     """The scoring step in the parameters that no bound holds, and which ones a bound does hold."""
     pinned = ((position <= bounds[0]) & (gradient > 0)) | ((position >= bounds[1]) & (gradient < 0))
     if pinned.any():
-        metric = np.where(pinned[:, :, None] | pinned[:, None, :], np.eye(len(pinned.T)), metric)
-        gradient = np.where(pinned, 0.0, gradient)
+        metric, gradient = given(metric, pinned), np.where(pinned, 0.0, gradient)
     return -apply(invert(metric, damping)[0], gradient), pinned
 
 
