@@ -49,4 +49,5 @@ class FormulaSums(ABC):
 
 def vanishing(variances: Sequence[Expr]) -> list[Product]:
     """The summand that counts the terms in which one of these is zero."""
-    return [(sympy.Add(1, -Sign(v)), sympy.S.One) for v in variances if v.has(Local, TIME)]
+    signs: list[Expr] = [Sign(v) for v in variances if v.has(Local, TIME)]
+    return [(1 - sign, sympy.S.One) for sign in signs]

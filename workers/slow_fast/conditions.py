@@ -72,6 +72,19 @@ def require_nondegenerate(system: System, field: str, states: Floats) -> None:
         raise _degenerate(field, f"changes sign, so it is degenerate{near or ' in between'}")
 
 
+def require_defined(system: System, states: Floats) -> None:
+    """For states that nearly every replication would meet."""
+    for field, entries in system.model.coefficients.items():
+        if (undefined := ~np.isfinite(system.evaluate(entries, states)).all(axis=0)).any():
+            where = describe(system.model, states[1:, undefined.argmax()])
+            raise ModelError(
+                f"model.{field} is not finite at {where}, where the system starts or soon goes. "
+                "Change the formula or [initial]."
+            )
+    if not np.isfinite(system.evaluate(system.model.fast_drift, states)).all():
+        raise ModelError("model.h2 is zero at this design, but g is divided by it. Change it.")
+
+
 def require_recurrence(system: System) -> None:
     """Refuse a fast drift that surely leaves y without an invariant law, with x at its start.
 
@@ -128,6 +141,6 @@ def _volumes(table: Floats, rows: int) -> Floats:
 def _degenerate(field: str, flaw: str) -> ModelError:
     process = "slow" if field == "sigma" else "fast"
     return ModelError(
-        f"model.{field} {flaw}, but the theory needs {field}·{field}ᵀ to be invertible (Condition 1)."
-        f" Give each {process} component a noise of its own that stays away from zero."
+        f"model.{field} {flaw}, but the theory needs {field}·{field}ᵀ to be invertible "
+        f"(Condition 1). Give each {process} component a noise of its own that stays away from zero."
     )

@@ -59,6 +59,7 @@ class SimulatedPath:
         slowness = math.ceil(settled.slow_rate * system.horizon / (0.005 * _FRAMES))
         rate, substeps = settled.rate, settled.substeps * max(1, slowness)
         self._times = np.linspace(0, system.horizon, _FRAMES + 1)
+        self._slow, reached = len(system.model.x), 0.0
         for _ in range(4):
             substeps = min(substeps, _MOST_SUBSTEPS)
             clock = Clock(self._times[1] / substeps, 0.0, _RESOLUTION / rate)
@@ -69,11 +70,11 @@ class SimulatedPath:
                 for frames in np.array_split(np.arange(0, _FRAMES, 16), 16)
             )
             if sound.all() and met < 2 * rate:
-                self._slow = len(system.model.x)
                 return
+            reached = self._times[sound.argmin()]
             finer = met / rate if sound.all() else 2
             rate, substeps = rate * finer, math.ceil(substeps * finer)
-        raise NoAveragedPathError(self._times[sound.argmin()])
+        raise NoAveragedPathError(reached)
 
     def at(self, times: Floats) -> Floats:
         """(system, time, slow component)"""
@@ -110,17 +111,19 @@ def _equilibrate(system: System, starts: Floats, time: float) -> _Equilibrium:
             rate *= 4
             continue
         states, starts = _as_states(late, time), paths[:, -1]
+        # A component that dies out is on its way to a point where its noise vanishes.
+        reached = np.where(np.abs(states) < 1e-30, 0.0, states)[:, : _PILOT_FRAMES // 2]
+        require_nondegenerate(system, "tau2", reached)
         slow_rate, met = system.rates(states)
         if met and not 0.7 < met / rate < 1.4:
             rate = met
         elif _memory(late[..., slow:], pooled=not system.starts_at_random) < _FORGOTTEN:
-            require_nondegenerate(system, "tau2", states[:, : _PILOT_FRAMES // 2])
             return _Equilibrium(starts, slow_rate, rate, substeps)
         elif (substeps := substeps * 4) > _MOST_SUBSTEPS:
             break
     raise ModelError(
-        f"The fast process does not settle at {describe(system.model, starts[0, :slow])}: it has no "
-        "invariant law (Condition 2), or it mixes far more slowly than it moves. Give f a "
+        f"The fast process does not settle at {describe(system.model, starts[0, :slow])}: it has "
+        "no invariant law (Condition 2), or it mixes far more slowly than it moves. Give f a "
         "restoring term, or set design.substeps to run without limit variances."
     )
 

@@ -21,12 +21,12 @@ from ..identifiability import refuse_unidentifiable
 from ..layout import Layout
 from ..point import Point
 from ..simulation import Advance
-from .conditions import describe, require_nondegenerate, require_recurrence
+from .conditions import require_defined, require_nondegenerate, require_recurrence
 from .integrals import along_averaged_path
 from .likelihood import MLE, QUASI_MLE
 from .limits import NOTABLE_BIAS, lag_bias, limit_laws, pace
-from .observer import SlowFastObserver
 from .notes import notes
+from .observer import SlowFastObserver
 from .quadrature import frozen_law, likely_states
 from .scheme import Clock, slow_fast_scheme
 from .step_size import choose_substeps, rough_substeps
@@ -112,20 +112,16 @@ class SlowFast(Family):
 
 @lru_cache(maxsize=1024)
 def _refuse_ill_posed(system: System) -> None:
-    model, start = system.model, system.start[:, None]
+    model, states = system.model, system.start[:, None]
     for field in ("sigma", "tau2"):
-        require_nondegenerate(system, field, start)
-    others = {"c": model.slow_drift, "f": model.fast_drift, "tau1": model.matrices["tau1"]}
-    for field, entries in others.items():
-        if not np.isfinite(system.evaluate(entries, start)).all():
-            raise ModelError(
-                f"model.{field}, with any term added to it, is not finite at the start "
-                f"{describe(model, system.start[1:])}. Change the formula or [initial]."
-            )
-    if len(model.y) == 1:
-        require_nondegenerate(system, "tau2", likely_states(frozen_law(system, system.start)))
-    else:
+        require_nondegenerate(system, field, states)
+    require_defined(system, states)
+    if len(model.y) > 1:
         require_recurrence(system)
+        return
+    law = frozen_law(system, system.start)
+    require_nondegenerate(system, "tau2", likely_states(law))
+    require_defined(system, law.states[:, law.weights > 0.01 * law.weights.max()])
 
 
 @lru_cache(maxsize=256)

@@ -18,7 +18,7 @@ from .conditions import require_nondegenerate
 from .ergodic import SimulatedPath, frozen_sample
 from .quadrature import QuadraturePath, frozen_law, likely_states
 from .regression import Regression
-from .system import Cloud, Formulas, System, squared_rates
+from .system import Cloud, Formulas, System, jumps, squared_rates
 
 
 class Integrals(NamedTuple):
@@ -37,11 +37,12 @@ class Integrals(NamedTuple):
     """cᵀPc and (Gf)ᵀP(Gf)"""
     squared_rates: Any
     variations: Any
-    """For each entry φ of c and of σσᵀ's diagonal: φ², (Dφ)² and half of φ's variance rate in t/δ."""
+    """For each entry φ of c and of σσᵀ's diagonal: φ², (Dφ)² and |τᵀ∇φ|²/2, with ∇ in y."""
 
 
 def solve_averaged(system: System) -> QuadraturePath | SimulatedPath:
-    exact = len(system.model.y) == 1 and not system.starts_at_random
+    # Fixed nodes would turn a jump that moves with x into a staircase.
+    exact = len(system.model.y) == 1 and not (system.starts_at_random or jumps(*system.model.law))
     return QuadraturePath(system) if exact else SimulatedPath(system)
 
 
@@ -100,8 +101,9 @@ def _integrands(
         return entry.diff(TIME) + sympy.Matrix([entry]).jacobian(model.x).dot(c)
 
     def variation(entry: Expr) -> list[Expr]:
-        shaken = sympy.Matrix([entry]).jacobian(model.y) * noise
-        return [entry**2, slow_trend(entry) ** 2, shaken.dot(shaken) / 2]
+        shaken = let(sympy.Matrix([entry]).jacobian(model.y) * noise)
+        size, trend = let([entry, slow_trend(entry)])
+        return [size**2, trend**2, shaken.dot(shaken) / 2]
 
     slopes = let(model.slow_drift.jacobian([symbol(name) for name in parameters]))
     weighted = let(law.precision * slopes)

@@ -32,7 +32,7 @@ def work_out(wanted: Sequence[Expr], variables: Sequence[Expr], z: Sequence[Real
 
 
 def _outermost(node: Expr) -> Iterator[Expr]:
-    costly = node.is_Function and not isinstance(node, Size | Sign | Larger)
+    costly = node.is_Function and node.func not in (Size, Sign, Larger)
     costly |= node.is_Pow and not node.exp.is_Integer
     if costly and node.has(Local) and all(isinstance(s, Local) for s in node.free_symbols):
         yield node

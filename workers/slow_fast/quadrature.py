@@ -6,9 +6,10 @@ even in asinh((y − centre)/width), which suits Gaussian and algebraic tails al
 
 from __future__ import annotations
 
+import math
+from collections import deque
 from collections.abc import Iterator
-from functools import lru_cache
-from itertools import count
+from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,23 +21,29 @@ from ...models.slow_fast.model import SlowFastModel
 from ...models.state import TIME
 from ..estimates import Floats
 from .conditions import NoAveragedPathError, describe, no_invariant_law, require_nondegenerate
-from .system import NEGLIGIBLE, Cloud, System
+from .system import NEGLIGIBLE, Cloud, System, jumps
 
 # An even number keeps a node off the centre, where a formula is most likely to have a kink.
 _NODES, _MOST_NODES = 1024, 2**15
 _REACH, _DEPTH = 1e15, 60.0
 """The first grid's extent in widths, and how far below its peak the log density is followed."""
 _HEAVIEST_NODE = 0.03
-_PANELS, _MOST_EVALUATIONS = 32, 20_000
+_PANELS = 32
+# The solver has stalled if this many evaluations gain less than this share of the horizon.
+_PATIENCE, _LEAST_PROGRESS = 2000, 1e-3
 
 
 def frozen_law(system: System, state: Floats) -> Cloud:
     """The invariant law at this time and x. Its y is where the search for the mass begins."""
     centre, width, nodes = state[-1], max(1.0, abs(state[-1])), _NODES
     low, high = centre - _REACH * width, centre + _REACH * width
+    seen = centre + width * np.array([-2.0, 2.0])
     for attempt in range(24):
-        u = np.linspace(*np.arcsinh((np.array([low, high]) - centre) / width), nodes)
+        u = np.linspace(
+            math.asinh((low - centre) / width), math.asinh((high - centre) / width), nodes
+        )
         y = centre + width * np.sinh(u)
+        seen = y if attempt else seen
         with np.errstate(all="ignore"):
             log_mass = _log_density(system, state, y, np.abs(u).argmin()) + np.log(np.cosh(u))
             defined = np.flatnonzero(~np.isnan(log_mass))
@@ -54,13 +61,22 @@ def frozen_law(system: System, state: Floats) -> Cloud:
         lower, middle, upper = np.searchsorted(weights.cumsum(), [0.1, 0.5, 0.9])
         centre, width = y[middle], y[min(upper + 1, len(y) - 1)] - y[max(lower - 1, 0)]
         low, high = y[first], y[last]
-    # Mass that piles up or leaks out where the noise fails is the noise's fault.
-    near = np.array([state[-1], *([0.0] if y[0] < 0 < y[-1] else []), *(y if attempt else [])])
-    require_nondegenerate(system, "tau2", _with_fast(state, near))
-    if np.isnan(system.evaluate(_coefficients(system.model), _with_fast(state, near))).any():
-        where = describe(system.model, state[1:-1])
-        raise ModelError(f"The fast process leaves the domain of its formulas at {where}. Mend f.")
-    raise no_invariant_law(system, state)
+    raise _why_not(system, state, seen)
+
+
+def _why_not(system: System, state: Floats, y: Floats) -> ModelError:
+    """Mass that piles up or leaks out where a coefficient fails is that coefficient's fault."""
+    near = _with_fast(state, np.array([state[-1], *([0.0] if y[0] < 0 < y[-1] else []), *y]))
+    require_nondegenerate(system, "tau2", near)
+    if (
+        undefined := np.isnan(system.evaluate(_coefficients(system.model), near)).any(axis=0)
+    ).any():
+        where = describe(system.model, near[1:, undefined.argmax()])
+        return ModelError(
+            f"The fast process reaches {where}, where its coefficients are undefined. "
+            "Define them for every y."
+        )
+    return no_invariant_law(system, state)
 
 
 def likely_states(law: Cloud) -> Floats:
@@ -76,11 +92,13 @@ class QuadraturePath:
 
     def __init__(self, system: System) -> None:
         self._system, self._law = system, frozen_law(system, system.start)
-        model, start, calls = system.model, system.start[1:-1], count()
+        model, start = system.model, system.start[1:-1]
+        recent = deque([-math.inf], _PATIENCE)
         self._is_fixed = not any(entry.has(TIME, *model.x) for entry in _coefficients(model))
 
         def drift(time: float, x: Floats) -> Floats:
-            if np.abs(x).max() < 1e150 and next(calls) < _MOST_EVALUATIONS:
+            recent.append(time)
+            if np.abs(x).max() < 1e150 and abs(time - recent[0]) > _LEAST_PROGRESS * system.horizon:
                 law = self._law_at(time, x)
                 averaged = law.integrate(system.evaluate(model.slow_drift, law.states))
                 if np.isfinite(averaged).all():
@@ -104,9 +122,9 @@ class QuadraturePath:
 
     def clouds(self) -> Iterator[tuple[int, Cloud]]:
         """The measure μ(dy) dt along the path, by Gauss's rule on the solver's own steps."""
-        edges, (nodes, shares) = self._solution.t, np.polynomial.legendre.leggauss(2)
-        halves = np.diff(edges)[:, None] / 2
-        times, spans = (edges[:-1, None] + halves * (1 + nodes)).ravel(), (halves * shares).ravel()
+        edges, (spots, shares) = self._solution.t, _gauss(2)
+        steps = np.diff(edges)[:, None]
+        times, spans = (edges[:-1, None] + steps * spots).ravel(), (steps * shares).ravel()
         for time, x, span in zip(times, self.at(times)[0], spans, strict=True):
             law = self._law_at(time, x)
             yield 0, law._replace(weights=law.weights * span)
@@ -123,6 +141,13 @@ def _coefficients(model: SlowFastModel) -> tuple[Expr, Expr]:
     return model.fast_drift[0], model.fast_noise.dot(model.fast_noise)
 
 
+@cache
+def _gauss(points: int) -> tuple[Floats, Floats]:
+    """The nodes and weights on [0, 1]."""
+    nodes, weights = np.polynomial.legendre.leggauss(points)
+    return (nodes + 1) / 2, weights / 2
+
+
 def _with_fast(state: Floats, y: Floats) -> Floats:
     states = np.repeat(state[:, None], len(y), axis=1)
     states[-1] = y
@@ -130,10 +155,11 @@ def _with_fast(state: Floats, y: Floats) -> Floats:
 
 
 def _log_density(system: System, state: Floats, y: Floats, origin: Any) -> Floats:
-    middles, offsets = (y[1:] + y[:-1]) / 2, np.diff(y) / 12**0.5
-    everywhere = _with_fast(state, np.concatenate([y, middles - offsets, middles + offsets]))
-    f, s = system.evaluate(_coefficients(system.model), everywhere)
-    cells = (f / s)[len(y) :].reshape(2, -1).sum(axis=0) * np.diff(y)
+    # Gauss's rule within each cell. Two points cannot say where in it a coefficient jumps.
+    spots, shares = _gauss(32 if jumps(*_coefficients(system.model)) else 2)
+    inner = y[:-1] + np.diff(y) * spots[:, None]
+    f, s = system.evaluate(_coefficients(system.model), _with_fast(state, np.append(y, inner)))
+    cells = 2 * shares @ (f / s)[len(y) :].reshape(inner.shape) * np.diff(y)
     # Summed outwards, the huge values of the tails cannot swamp those near the centre.
     left, right = -cells[:origin][::-1].cumsum()[::-1], cells[origin:].cumsum()
     return np.concatenate([left, [0.0], right]) - np.log(s[: len(y)])

@@ -1,7 +1,7 @@
 """The sums over a path's steps from which both estimators follow.
 
 For features φ of the drift, the rest of it c₀, and P = Σ⁻¹ as in `Regression`, they are those of
-Δt φᵀPφ and φᵀP(Δx − c₀Δt). If the parameters do not separate from the state, then φ = ∇c and c₀ = c.
+Δt φᵀPφ and φᵀP(Δx − c₀Δt). If the parameters do not separate from the state, φ = ∇c and c₀ = c.
 """
 
 from __future__ import annotations

@@ -76,7 +76,7 @@ class System:
     @classmethod
     def of(cls, point: Point) -> System:
         model, values = cast(SlowFastModel, point.model), point.values
-        used = names_in(*model.law, *model.slow_noise, *model.fast_noise)
+        used = dict.fromkeys(model.parameters + names_in(*model.fast_drift))
         initial = tuple(point.initial[name] for name in model.variables)
         return cls(model, tuple((name, values[name]) for name in used), initial, point.design["T"])
 
@@ -109,6 +109,11 @@ class System:
 
 
 @lru_cache(maxsize=1024)
+def jumps(*entries: Expr) -> bool:
+    return sympy.Tuple(*entries).has(Sign)
+
+
+@lru_cache(maxsize=1024)
 def _formulas(model: SlowFastModel, entries: tuple[Expr, ...]) -> Formulas:
     return Formulas(model, entries)
 
@@ -126,7 +131,5 @@ def squared_rates(model: SlowFastModel) -> tuple[Expr, Expr]:
     for k, y in enumerate(model.y):
         noise, f = model.fast_noise[k, :], model.fast_drift[k]
         # A drift that jumps has no slope to show how soon it turns y back.
-        of_noise += noise.diff(y).dot(noise.diff(y)) + (
-            f**2 / noise.dot(noise) if f.has(Sign) else 0
-        )
+        of_noise += noise.diff(y).dot(noise.diff(y)) + (f**2 / noise.dot(noise) if jumps(f) else 0)
     return of_drift(model.slow_drift, model.x), of_drift(model.fast_drift, model.y) + of_noise**2
