@@ -24,6 +24,11 @@ class Finding(NamedTuple):
     message: str
 
 
+def verdict_on_bias(size: float) -> str:
+    """Half a standard error takes a 95% interval to 92%, and a whole one to 83%."""
+    return OK if size < 0.5 else CAUTION if size < 1 else FAILS
+
+
 @dataclass(frozen=True)
 class Evidence:
     """One fit, with all that it takes to judge it."""
@@ -41,7 +46,7 @@ class Evidence:
     robust: Estimates | None = None
     """With errors that do not assume the residuals' law."""
     clusters: int = 0
-    """The number of independent sums behind `robust`."""
+    """The number of independent sums behind `robust`, or 0 if it only rescales the errors."""
     findings: tuple[Finding, ...] = ()
     """The family's own checks."""
 

@@ -17,7 +17,7 @@ from .template import Integers
 
 LONGEST_GAP = 30
 """In typical steps. After a longer gap a track goes on as a new piece."""
-MOST_SLOTS = 512
+MOST_SLOTS, _AMPLE_SLOTS = 512, 64
 # Any layout may have this many cells, and a larger one so many for each row.
 _FREE_CELLS, _CELLS_PER_ROW = 2**24, 32
 
@@ -94,6 +94,8 @@ def side_by_side(tracks: Tracks, timeline: Timeline, *, reuse: bool = True) -> P
     by_start, by_end = np.argsort(first, kind="stable"), np.argsort(last, kind="stable")
     ended = np.searchsorted(last[by_end] + 1, first[by_start])
     slots = int((np.arange(1, len(first) + 1) - ended).max())
+    # Robust errors gain from more slots, which cost little while they stay half full.
+    slots = max(slots, min(len(first), _AMPLE_SLOTS, 2 * len(tracks) // int(last.max() + 1)))
     # Once all slots are open, the k-th piece to start follows the k-th to end.
     founder = np.arange(len(first))
     founder[by_start[slots:]] = by_end[: len(first) - slots]

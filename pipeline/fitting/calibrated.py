@@ -110,5 +110,5 @@ def _measures(name: Any, row: Mapping[Any, float]) -> list[str]:
 
 def _needed(size: float, own: float) -> str:
     if not math.isfinite(size):
-        return MISSING if math.isnan(size) else "no help"
+        return MISSING if math.isnan(size) else "little help"
     return "reached" if size <= own else significant(float(f"{size:.2g}"), 7)

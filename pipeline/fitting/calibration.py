@@ -15,7 +15,7 @@ import xarray as xr
 from ...storage.errors import DataError
 from ...storage.tracks import Tracks
 from ...storage.tracks.sources import Source
-from ...workers.estimates import Status
+from ...workers.estimates import Floats, Status
 from ...workers.registry import family_of
 from ..errors import StudyError
 from ..running.run import run
@@ -126,7 +126,6 @@ def _own_part(results: xr.Dataset, study: Study) -> xr.Dataset:
 
 
 def _measured(fit: Fit, results: xr.Dataset) -> pd.DataFrame:
-    """The corrected interval is the bootstrap-t one: the errors' quantiles replace ±1.96."""
     columns = ["truth", "ok", "failed", "bias", "bias_mcse", "sd", "coverage", "coverage_mcse"]
     table = summary(results).set_index("parameter")[columns].reindex(fit.table.index)
     if not table["ok"].min() >= FEWEST_REPLICATIONS / 2:
@@ -135,21 +134,19 @@ def _measured(fit: Fit, results: xr.Dataset) -> pd.DataFrame:
             "unstable or too weakly determined to trust. `summary --table failures` on the store "
             "gives the causes. Fix a parameter with --known, or supply more data."
         )
-    fits = results.isel(point=0, estimator=0).sel(parameter=list(table.index))
-    fits = fits.isel(replication=(fits["status"] == Status.OK).to_numpy())
-    errors, scale = (fits["estimate"] - fits["truth"]).to_pandas(), fits["std_error"].to_pandas()
-    has_errors = fit.std_error > 0
-    quantiles = (errors / scale.where(has_errors.to_numpy() & (scale > -1), 1.0)).quantile(
-        [0.975, 0.025]
-    )
-    lower, upper = (
-        fit.estimate - q * fit.std_error.where(has_errors, 1.0) for _, q in quantiles.iterrows()
-    )
+    corrected = pd.DataFrame({"estimate": fit.estimate - table["bias"]})
+    corrected[["lower", "upper"]] = _bootstrap_t(fit, results.isel(point=0, estimator=0))
     floor, ceiling = np.array([fit.problem.bounds_of(str(name)) for name in table.index]).T
-    corrected = pd.DataFrame(
-        {"estimate": fit.estimate - table["bias"], "lower": lower, "upper": upper}
-    )
     corrected = corrected.clip(floor, ceiling, axis=0)
     # Near zero a noise level's error is no pivot, and its own interval already allows for that.
     corrected.update(fit.table.drop(list(fit.problem.parameters), errors="ignore"))
     return corrected.join(table)
+
+
+def _bootstrap_t(fit: Fit, results: xr.Dataset) -> Floats:
+    """The quantiles of the simulated errors, in standard errors if there are any, replace ±1.96."""
+    good = results.sel(parameter=list(fit.table.index), replication=results["status"] == Status.OK)
+    has_error = (fit.std_error > 0).to_numpy()
+    errors = (good["estimate"] - good["truth"]) / good["std_error"].where(has_error, 1.0)
+    quantiles = np.nanquantile(errors, [0.975, 0.025], axis=0, method="weibull")
+    return (fit.estimate.to_numpy() - quantiles * np.where(has_error, fit.std_error, 1.0)).T

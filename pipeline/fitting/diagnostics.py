@@ -20,7 +20,7 @@ FALSE_ALARM = 0.001
 ENOUGH_CLUSTERS = 20
 # With enough rows every model is refuted, so a check fails only if the misfit is also this large.
 _LARGE_CORRELATION, _LARGE_SHIFT, _LARGE_KURTOSIS = 0.05, 0.1, 10.0
-_FEW_RESIDUALS = 100
+_FEW_RESIDUALS, _FEW_PAIRS = 100, 10
 
 
 class Residuals:
@@ -74,19 +74,22 @@ class Residuals:
 
     @cached_property
     def correlation(self) -> Finding:
-        found, lag_one = self.autocorrelation.dropna("lag"), self._evidence.lag_one
-        found = found[found["pairs"] >= 10]
-        if not found.size:
+        found, lag_one = self.autocorrelation, self._evidence.lag_one
+        columns = [found.coords[name].to_numpy() for name in ("lag", "pairs", "std_error")]
+        if not (usable := columns[1] >= _FEW_PAIRS).any():
             text = "The tracks are too short to show whether the residuals are correlated."
             return Finding("autocorrelation", CAUTION, 0.0, text)
-        lags, values = found["lag"].to_numpy(), found.to_numpy()
+        lags, pairs, errors, values = (column[usable] for column in (*columns, found.to_numpy()))
         excess = values - lag_one * (lags == 1)
-        scores = excess / found["std_error"].to_numpy() / math.sqrt(1 + 2 * lag_one**2)
+        scores = excess / errors / math.sqrt(1 + 2 * lag_one**2)
         worst = int(np.abs(scores).argmax())
         expected = lag_one * (lags[worst] == 1)
         text = f"{values[worst]:.2g} at lag {lags[worst]}, where the model expects {expected:g}"
         # One test for a single lag that stands out, and one for all lags together.
         chance = min(len(lags) * chdtrc(1, scores[worst] ** 2), chdtrc(len(lags), scores @ scores))
+        if not 2 * chance < FALSE_ALARM and abs(excess[worst]) > 5 / math.sqrt(pairs[worst]):
+            text = f"The residuals may be correlated ({text}), but a few large ones blunt the test."
+            return Finding("autocorrelation", CAUTION, values[worst], text)
         if not 2 * chance < FALSE_ALARM:
             text = f"The residuals' autocorrelation is within chance: at worst {text}."
             return Finding("autocorrelation", OK, values[worst], text)

@@ -40,7 +40,6 @@ _REMEDIES = {
     "or fix some parameters with --known.",
     Status.ZERO_DIFFUSION: "The diffusion is zero: the data have no randomness that the model "
     "could describe, or its formula vanishes at an observed state.",
-    Status.DIVERGED: "The model's formulas are not finite on these data. Check their units.",
 }
 
 
@@ -153,7 +152,7 @@ def _beside_default(problem: Problem, tracks: Tracks, estimator: Estimator) -> F
     estimates = estimator.fit(problem, side_by_side(tracks, timeline, reuse=False).paths)
     if (status := Status(estimates.status[0])) not in (Status.OK, Status.AT_BOUND):
         raise DataError(
-            _REMEDIES.get(status) or f"{estimator.name} failed: {estimates.messages[0]}"
+            _REMEDIES.get(status) or f"{estimator.name} failed: {estimates.messages.get(0)}"
         )
     reference = _by_default(problem, tracks)
     given = np.flatnonzero(np.isfinite(estimates.estimate[0])).tolist()
@@ -173,23 +172,43 @@ def _concluded(problem: Problem, tracks: Tracks, estimator: Estimator, evidence:
     if Status(evidence.estimates.status[0]) != Status.ZERO_DIFFUSION:
         lost = separation.undetermined(evidence)
     if lost and np.isfinite(evidence.information).all():
-        held = separation.to_hold(evidence)
+        held = separation.to_hold(evidence, lost)
         notes.append(Finding("separation", CAUTION, 1.0, separation.unidentified(lost, list(held))))
         if {*problem.parameters} <= {*lost}:
             raise DataError(_refusal(evidence, tracks, notes[0].message))
-        narrower = separation.holding(problem, held)
-        evidence = (
-            family_of(problem.model).observer.examine(estimator, narrower, tracks) or evidence
-        )
+        evidence, held = _with_some_held(problem, tracks, estimator, held)
     status = Status(evidence.estimates.status[0])
     if status not in (Status.OK, Status.AT_BOUND):
         raise DataError(_refusal(evidence, tracks, _REMEDIES[status]))
     return judge(problem, tracks, estimator, evidence, lost, held, notes)
 
 
+def _with_some_held(
+    problem: Problem, tracks: Tracks, estimator: Estimator, ended: dict[str, float]
+) -> tuple[Evidence, dict[str, float]]:
+    """Zero is tried first, as a search along a flat valley can end where approximations fail."""
+
+    def examined(held: dict[str, float]) -> Evidence:
+        narrower = separation.holding(problem, held)
+        found = family_of(problem.model).observer.examine(estimator, narrower, tracks)
+        assert found is not None
+        return found
+
+    zeros = {name: float(np.clip(0, *problem.bounds_of(name))) for name in ended}
+    found = examined(zeros)
+    if found.estimates.status[0] == Status.OK and not separation.undetermined(found):
+        return found, zeros
+    return examined(ended), ended
+
+
 def _refusal(evidence: Evidence, tracks: Tracks, remedy: str) -> str:
-    """The family's own objections come first, as they are the likely cause."""
-    if np.isfinite(evidence.residuals).sum() <= len(evidence.position) > len(tracks) / 10:
+    """Where a likelier cause shows, it replaces the remedy for the bare status."""
+    if len(tracks) - 3 * len(tracks.labels) < 2 * len(evidence.position):
         return _REMEDIES[Status.SINGULAR]
+    if not np.isfinite(evidence.residuals).any():
+        return (
+            "The estimator found no usable step. Either the model's formulas are not finite at "
+            "these positions, or the tracks lack the runs of consecutive frames that it needs."
+        )
     causes = [finding.message for finding in evidence.findings if finding.verdict == FAILS]
-    return " ".join([*causes[:1], remedy])
+    return f"{causes[0]} To fit the rest, fix a parameter with --known." if causes else remedy

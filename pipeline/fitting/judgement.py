@@ -36,7 +36,7 @@ def judge(
     if doubted:
         findings.append(_on_errors(evidence))
     if doubted and evidence.robust:
-        estimates = _wider(estimates, evidence.robust)
+        estimates = _wider(estimates, evidence.robust, evidence.clusters)
     tables = Fit.tables(estimates, shown)
     names = [estimates.parameters[k] for k in shown]
     covariance = estimates.covariance[0][np.ix_(shown, shown)]
@@ -59,11 +59,11 @@ def judge(
     )
 
 
-def _wider(own: Estimates, robust: Estimates) -> Estimates:
+def _wider(own: Estimates, robust: Estimates, clusters: int) -> Estimates:
     """For each parameter the larger error, because the robust one is noisy with few tracks."""
     errors = np.fmax(own.std_error, robust.std_error)
     usable = np.isfinite(robust.covariance).all() and (robust.std_error > 0).all()
-    base = robust if usable else own
+    base = robust if usable and clusters >= ENOUGH_CLUSTERS else own
     scale = np.nan_to_num(errors / base.std_error, nan=1.0)
     ends = np.stack([limits(own), limits(robust)])
     interval = np.stack([np.nanmin(ends[..., 0], axis=0), np.nanmax(ends[..., 1], axis=0)], -1)
@@ -75,6 +75,8 @@ def _on_errors(evidence: Evidence) -> Finding:
     if evidence.robust is None:
         text = "The data are too short for robust errors, so these may be too small."
         return Finding("errors", CAUTION, count, text)
+    if not count:
+        return Finding("errors", OK, count, "The errors grow with the residuals' size, if need be.")
     text = f"The errors are robust ones, from {count:,} tracks or stretches of them."
     if count < ENOUGH_CLUSTERS:
         return Finding("errors", CAUTION, count, f"{text} With so few, they are rough.")

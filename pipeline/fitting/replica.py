@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from ...models.initial import Normal
-from ...storage.errors import DataError
 from ...storage.tracks import Tracks
 from ...workers.packing import Timeline, one_clock, own_clocks, require_room, typical_step
 from ...workers.registry import family_of
@@ -71,16 +69,13 @@ def on_a_grid(tracks: Tracks) -> Tracks:
 
 
 def _timeline(fit: Fit, tracks: Tracks) -> Timeline:
+    """A series stays one piece, and if the model depends on t, no empty stretch is cut out."""
     model = fit.problem.model
-    if not (model.interacts or model.is_timed or tracks.series):
-        return own_clocks(tracks)
-    timeline = one_clock(tracks, timed=model.is_timed)
-    if math.isnan(timeline.step) or (tracks.series and len(timeline.firsts) > 1):
-        raise DataError(
-            "The record has long stretches without any observation, which a calibration cannot "
-            "copy. Calibrate one unbroken part of it."
-        )
-    return timeline
+    if not (tracks.series or model.is_timed):
+        return one_clock(tracks, timed=False) if model.interacts else own_clocks(tracks)
+    assert tracks.frames is not None and tracks.step is not None
+    piece = tracks.track if tracks.series else own_clocks(tracks).piece
+    return Timeline(piece, tracks.frames, tracks.step)
 
 
 def _rounded(value: float) -> float:

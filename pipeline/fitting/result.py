@@ -143,11 +143,7 @@ class Fit(Displayed):
     def page(self) -> Page:
         page = Page()
         page.add(Line(self._heading(), "bold"), Line(self._units()))
-        rows = [
-            [str(name), *to_its_error(row.std_error, row.estimate, row.std_error)]
-            + [" to ".join(to_its_error(row.std_error, row.lower, row.upper))]
-            for name, row in self.table.iterrows()
-        ]
+        rows = [_cells(name, row) for name, row in self.table.to_dict("index").items()]
         rows += [[name, MISSING, MISSING, "not identified"] for name in self.not_identified]
         error = "Robust error" if self.robust else "Std. error"
         page.add(Table(["", "Estimate", error, "95% interval"], rows))
@@ -176,6 +172,11 @@ class Fit(Displayed):
         return f"Units are the data's own: {' and '.join(stated)}." * bool(stated)
 
 
+def _cells(name: Any, row: Mapping[Any, float]) -> list[str]:
+    estimate, error, lower, upper = to_its_error(row["std_error"], *row.values())
+    return [name, estimate, error, MISSING if lower == MISSING else f"{lower} to {upper}"]
+
+
 def limits(estimates: Estimates) -> Floats:
     """The 95% intervals, as (replication, parameter, 2)."""
     usual = np.stack(symmetric(estimates.estimate, estimates.std_error), axis=-1)
@@ -184,16 +185,18 @@ def limits(estimates: Estimates) -> Floats:
 
 
 def to_its_error(error: float, *values: float) -> list[str]:
-    """The values, down to the second digit of the error."""
-    if not 0 < error < math.inf:
-        return [significant(value) for value in values]
-    place = math.floor(math.log10(error)) - 1
-    if -7 <= place <= 4:
-        return [f"{round(value, -place) + 0.0:.{max(0, -place)}f}" for value in values]
-    sizes = (math.floor(math.log10(max(abs(value), error))) for value in values)
-    return [
-        significant(v, min(size - place + 1, 15)) for v, size in zip(values, sizes, strict=True)
-    ]
+    """The values down to the second digit of the error, and with two digits at least."""
+
+    def shown(value: float) -> str:
+        if not (0 < error < math.inf and math.isfinite(value) and value):
+            return significant(value)
+        top = math.floor(math.log10(abs(value)))
+        place = max(min(math.floor(math.log10(error)), top) - 1, top - 14)
+        if place >= -7 and top <= 6:
+            return f"{round(value, -place):.{max(0, -place)}f}"
+        return significant(value, top - place + 1)
+
+    return list(map(shown, values))
 
 
 def json_ready(value: Any) -> Any:

@@ -11,6 +11,7 @@ from ...workers.estimates import Floats
 from ...workers.linear_algebra import variances
 from ...workers.observer import CAUTION, OK, Evidence, Finding
 from ...workers.point import Problem
+from .result import to_its_error
 
 ENTANGLED = 0.98
 """From this correlation on, fixing one of two parameters cuts the other's error to a fifth."""
@@ -21,13 +22,16 @@ def undetermined(evidence: Evidence) -> list[str]:
     return [name for name, variance in zip(names, found, strict=True) if np.isinf(variance)]
 
 
-def to_hold(evidence: Evidence) -> dict[str, float]:
+def to_hold(evidence: Evidence, lost: Sequence[str]) -> dict[str, float]:
     """The fewest parameters whose values, once chosen, let the data determine all others."""
     names, information = evidence.estimates.parameters, evidence.information
-    free, held = [], {}
-    for k, name in enumerate(names):
-        if np.isfinite(variances(information[np.ix_([*free, k], [*free, k])])).all():
-            free.append(k)
+    free, held = [k for k, name in enumerate(names) if name not in lost], {}
+    for name in lost:
+        tried = [*free, names.index(name)]
+        determined = np.isfinite(variances(information[np.ix_(tried, tried)])).all()
+        # At the threshold rounding may pass them all, but one at least has to go.
+        if determined and (held or name != lost[-1]):
+            free = tried
         else:
             held[name] = evidence.position[name]
     return held
@@ -58,16 +62,28 @@ def entanglement(names: Sequence[str], estimate: Floats, covariance: Floats) -> 
             i != j
         )
         return Finding("separation", OK, value, text + ".")
-    weight = float(f"{-covariance[i, j] / covariance[j, j]:.2g}")
-    weights = np.array([1, weight])
-    spread = np.sqrt(weights @ covariance[np.ix_([i, j], [i, j])] @ weights)
-    second = names[j] if abs(weight) == 1 else f"{abs(weight):g}·{names[j]}"
+    pair = np.ix_([i, j], [i, j])
     text = (
         f"These data can hardly separate {names[i]} and {names[j]} (correlation {value:.4g}), "
-        f"which their errors reflect. They do give {names[i]} {'+' if weight > 0 else '−'} {second}"
-        f" = {weights @ estimate[[i, j]]:.4g} ± {spread:.2g}. If you know one, put it in [known]."
+        f"which their errors reflect.{_combination(names[i], names[j], estimate[[i, j]], covariance[pair])}"
+        " If you know one, put it in [known]."
     )
     return Finding("separation", CAUTION, value, text)
+
+
+def _combination(first: str, second: str, estimate: Floats, covariance: Floats) -> str:
+    """A weighted sum or the ratio, if the data determine one."""
+    weight = float(f"{-covariance[0, 1] / covariance[1, 1]:.2g}")
+    term = second if abs(weight) == 1 else f"{abs(weight):g}·{second}"
+    ratio = estimate[1] / estimate[0]
+    candidates = (
+        (f"{first} {'+' if weight > 0 else '−'} {term}", estimate @ (1, weight), (1, weight)),
+        (f"{second}/{first}", ratio, (-ratio / estimate[0], 1 / estimate[0])),
+    )
+    for name, value, slopes in candidates[:: 1 if weight > 0 else -1]:
+        if (error := np.sqrt(slopes @ covariance @ slopes)) < abs(value) / 3:
+            return f" They do give {name} = {' ± '.join(to_its_error(error, value, error))}."
+    return ""
 
 
 def _listed(names: Sequence[str]) -> str:

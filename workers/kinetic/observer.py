@@ -26,7 +26,14 @@ from .contrast_terms import contrast_terms
 from .iterative import ContrastObjective
 from .likelihood.estimator import Likelihood
 from .reduction import reduced
-from .resolution import contrast_bias, inertia, noise_level, roughness
+from .resolution import (
+    contrast_bias,
+    friction_error,
+    inertia,
+    noise_level,
+    require_randomness,
+    roughness,
+)
 from .sums import View
 
 _CLUSTERS, _SHORTEST_STRETCH = 30, 20
@@ -46,7 +53,10 @@ class KineticObserver(Observer):
                 f"The data have {tracks.dim} dimensions, and a model has at most 3. "
                 "Name the columns to use with --positions."
             )
-        return reduced(replace(problem, model=problem.model.replace(dim=tracks.dim)), tracks)
+        require_randomness(tracks)
+        if cast(KineticModel, problem.model).dim != tracks.dim:
+            problem = replace(problem, model=problem.model.replace(dim=tracks.dim))
+        return reduced(problem, tracks)
 
     def default_estimators(self, tracks: Tracks) -> tuple[str, ...]:
         measured = ("complete-likelihood",) if tracks.velocities is not None else ()
@@ -102,6 +112,7 @@ def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks
     names = _components(tracks.dim, False) + _components(tracks.dim, True)
     noise = {**problem.known, **found.position}.get("noise")
     terms = int(np.isfinite(residuals).all(axis=1).sum()) * tracks.dim
+    vagueness = friction_error(cast(KineticModel, problem.model), found.estimates)
     return Evidence(
         found.estimates,
         found.position,
@@ -110,7 +121,7 @@ def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks
         names[: residuals.shape[1]],
         robust=found.robust,
         clusters=found.clusters,
-        findings=(inertia(found.friction_step, terms, tracks), noise_level(noise, tracks)),
+        findings=(inertia(found.friction_step, terms, vagueness), noise_level(noise, tracks)),
     )
 
 
@@ -141,7 +152,7 @@ def _contrast_evidence(estimator: Contrast, problem: Problem, tracks: Tracks) ->
         robust=_sandwich(estimates, information, scores) if len(scores) > 1 else None,
         clusters=len(scores),
         findings=(
-            inertia(friction_step, terms, tracks),
+            inertia(friction_step, terms),
             noise_level(None, tracks),
             contrast_bias(friction_step, terms, weighting),
         ),

@@ -7,16 +7,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ...models.base import names_in
+from ...models.kinetic.model import KineticModel
+from ...storage.errors import DataError
 from ...storage.tracks import Tracks
-from ..observer import CAUTION, FAILS, OK, Finding
+from ..estimates import Estimates
+from ..observer import CAUTION, FAILS, OK, Finding, verdict_on_bias
 from .sums import View
 from .weighting import Weighting
 
-# Friction times step, from which on inertia is hard to see, and cannot be seen.
-COARSE, OVERDAMPED = 1.0, 3.0
-# With fewer relaxation times in all tracks together, the friction's bias passes a quarter of its sd.
+# At these values of friction times step, a step keeps a half and a twentieth of the velocity.
+COARSE, OVERDAMPED = math.log(2), math.log(20)
+# With fewer relaxation times in all, the friction's bias passes a quarter of its sd.
 _FEW_RELAXATIONS = 30
-_MOST_ROWS = 10**6
+_VAGUE = 0.2
+_MOST_ROWS = 10**5
 
 
 class Roughness(NamedTuple):
@@ -36,16 +41,40 @@ def roughness(tracks: Tracks) -> Roughness:
         np.where(even[:, None], np.diff(tracks.positions[rows], axis=0), np.nan), axis=0
     )
     products = bends[1:] * bends[:-1]
-    if not np.isfinite(products).any() or not (variance := float(np.nanmean(bends**2))):
+    if not np.isfinite(products).any():
         return Roughness(math.nan, math.nan)
-    return Roughness(variance, float(np.nanmean(products)) / variance)
+    variance = float(np.nanmean(bends**2))
+    return Roughness(variance, float(np.nanmean(products)) / variance if variance else math.nan)
 
 
-def inertia(friction_step: float, terms: int, tracks: Tracks) -> Finding:
+def require_randomness(tracks: Tracks) -> None:
+    rounding = 100 * np.spacing(np.abs(tracks.positions[:_MOST_ROWS]).max())
+    if roughness(tracks).variance <= rounding**2:
+        raise DataError(
+            "Every track is at rest or in uniform motion, so there is no randomness to fit. "
+            "If the wrong columns were read, name the right ones with --positions."
+        )
+
+
+def friction_error(model: KineticModel, estimates: Estimates) -> float:
+    """The least relative error among the parameters of ∂b/∂v, or 0 if it has none."""
+    slope = model.b[0].diff(model.v[0])
+    errors = np.nan_to_num(estimates.std_error[0] / np.abs(estimates.estimate[0]), nan=np.inf)
+    pairs = zip(estimates.parameters, errors.tolist(), strict=True)
+    return min((error for name, error in pairs if name in names_in(slope)), default=0.0)
+
+
+def inertia(friction_step: float, terms: int, relative_error: float = 0.0) -> Finding:
     verdict, text = OK, f"Friction × step is {friction_step:.2g}"
-    if friction_step >= OVERDAMPED:
+    # Without inertia the likelihood is flat towards infinite friction, and the estimate may stop
+    # anywhere. Its error then far exceeds √(2/relaxations), which is that of a resolved path.
+    resolved_error = (
+        math.sqrt(2 / (friction_step * max(terms, 1))) if friction_step > 0.2 else math.inf
+    )
+    flat = relative_error > max(_VAGUE, 2.5 * resolved_error)
+    if friction_step >= OVERDAMPED or flat:
         verdict = FAILS
-        text += (
+        text += " or any larger value" * flat + (
             ": the step is too coarse to see inertia. The velocity is forgotten between frames, so "
             "the data show only ratios such as diffusion over friction. Record faster, or use an "
             "overdamped model."
@@ -75,7 +104,7 @@ def noise_level(noise: float | None, tracks: Tracks) -> Finding:
     if noise is None:
         text = "This estimator takes the positions to be exact."
         # A finely sampled path gives 0.25, with a Monte Carlo error of about 1/√rows.
-        if not correlation < 0.15 - 3 / math.sqrt(len(tracks)):
+        if not correlation < 0.15 - 3 / math.sqrt(min(len(tracks), _MOST_ROWS)):
             return Finding("noise", OK, 0.0, text)
         text += (
             f" But their second differences have a correlation of {correlation:.2f}, not 0.25: "
@@ -94,7 +123,6 @@ def contrast_bias(friction_step: float, terms: int, weighting: Weighting) -> Fin
     lost = abs(friction_step) * (3 / 4 if weighting.view is View.PARTIAL else 1 / 2)
     size = lost * math.sqrt(4 * terms / weighting.factor)
     text = f"This contrast's bias of order Δ is about {size:.2g} standard errors of the diffusion."
-    # Half a standard error takes a 95% interval to 92%, and a whole one to 83%.
-    verdict = OK if size < 0.5 else CAUTION if size < 1 else FAILS
+    verdict = verdict_on_bias(size)
     remedy = " The likelihood estimators do not have it." * (verdict != OK)
     return Finding("bias", verdict, size, text + remedy)

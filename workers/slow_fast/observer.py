@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import sympy
@@ -14,19 +14,20 @@ from ...models.base import Model
 from ...models.functions import Expr, symbol
 from ...models.slow_fast.model import DELTA, EPSILON, SlowFastModel
 from ...storage.tracks import Series, Tracks
-from ..estimates import Estimates, Floats
+from ..estimates import Floats
 from ..estimator import Estimator
-from ..observations import Paths
-from ..observer import CAUTION, FAILS, OK, Evidence, Finding, Observer
+from ..linear_algebra import invert
+from ..observer import CAUTION, FAILS, OK, Evidence, Finding, Observer, verdict_on_bias
 from ..optimiser import neutral_starts
 from ..packing import Timeline, one_clock, side_by_side
 from ..point import Problem
+from ..template import Integers
 from .likelihood import SlowFastLikelihood
 from .regression import is_correlated
 from .sums import longest_step
 from .system import Formulas
 
-# If y keeps less correlation than this over a step, halving the frames no longer shows the bias.
+# If y keeps less correlation than this over a step, the first order understates the bias.
 _LEAST_MEMORY = 0.5
 
 
@@ -46,20 +47,21 @@ class SlowFastObserver(Observer):
             np.isfinite(estimates.estimate), estimates.estimate, neutral_starts(problem)
         )
         values = dict(zip(names, position[0].tolist(), strict=True))
-        residuals, information = _steps(problem, values, tracks, quasi=estimator.quasi)
+        steps = _steps(problem, values, tracks, quasi=estimator.quasi)
+        squares = steps.residuals[np.isfinite(steps.residuals)] ** 2
         # The errors are proportional to √ε, which was given and may be wrong.
-        excess = np.nanmean(residuals**2) if np.isfinite(residuals).any() else math.nan
+        excess = float(squares.sum() / max(squares.size, 1))
+        bias = invert(steps.information)[0] @ steps.lag / estimates.std_error[0]
         return Evidence(
             estimates,
             values,
-            information,
-            residuals,
+            steps.information,
+            steps.residuals,
             tuple(x.name for x in cast(SlowFastModel, problem.model).x),
             robust=replace(estimates, covariance=estimates.covariance * excess),
-            clusters=int(np.isfinite(residuals[:, 0]).sum()),
             findings=(
-                _step_bias(estimator, problem, tracks, paths, estimates),
-                _noise_level(problem.known[EPSILON.name], float(excess)),
+                _step_bias(problem, tracks, float(np.abs(np.nan_to_num(bias)).max())),
+                _noise_level(problem.known[EPSILON.name], excess, squares.size),
             ),
         )
 
@@ -69,36 +71,47 @@ class SlowFastObserver(Observer):
         return tracks.positions[timeline.firsts]
 
 
-def _steps(
-    problem: Problem, values: Mapping[str, float], tracks: Tracks, *, quasi: bool
-) -> tuple[Floats, Floats]:
-    """Each row's standardised slow step, as `Regression` has it, and the information in all."""
+class _Steps(NamedTuple):
+    residuals: Floats
+    information: Floats
+    lag: Floats
+    """What the score would lose if the drifts were integrated by the trapezoidal rule."""
+
+
+def _steps(problem: Problem, values: Mapping[str, float], tracks: Tracks, *, quasi: bool) -> _Steps:
+    """The slow steps, standardised as in `Regression`."""
     model, slow = cast(SlowFastModel, problem.model), len(cast(SlowFastModel, problem.model).x)
     epsilon, delta = (problem.known[name] for name in model.scales)
     lags = np.diff(tracks.times)
-    whole = np.diff(tracks.frames) == 1 if tracks.frames is not None else None
-    rows = np.flatnonzero(lags <= longest_step(tracks.times, delta) if whole is None else whole)
-    states = np.vstack([tracks.times[rows], tracks.positions[rows].T])
+    if tracks.frames is None:
+        rows = np.flatnonzero(lags <= longest_step(tracks.times, delta))
+    else:
+        rows = np.flatnonzero(np.diff(tracks.frames) == 1)
     lags, changes = lags[rows, None, None], np.diff(tracks.positions, axis=0)[rows, :, None]
+    states = np.vstack([tracks.times, tracks.positions.T])
 
-    def at(matrix: Expr) -> Floats:
-        table = Formulas(model, list(matrix))(states, {**problem.known, **values})
+    def at(matrix: Expr, rows: Integers = rows) -> Floats:
+        table = Formulas(model, list(matrix))(states[:, rows], {**problem.known, **values})
         return table.T.reshape(len(rows), *matrix.shape)
 
-    error, noise = changes[:, :slow] - lags * at(model.slow_drift), at(model.slow_noise)
+    def surprise(change: Floats, drift: Expr, time: Floats) -> Floats:
+        """Two columns: the change beyond the drift at the start, and the drift's share of that."""
+        start = at(drift)
+        return np.concatenate([change - time * start, time * (at(drift, rows + 1) - start) / 2], -1)
+
+    errors, noise = surprise(changes[:, :slow], model.slow_drift, lags), at(model.slow_noise)
     if is_correlated(model) and not quasi:
         fast = at(model.fast_noise)
         whitening = _inverse_root(fast @ fast.mT)
-        shared = noise @ (whitening @ fast).mT
-        surprise = changes[:, slow:] - lags / delta * at(model.fast_drift)
-        error -= math.sqrt(epsilon * delta) * shared @ whitening @ surprise
-        noise = noise - shared @ whitening @ fast
+        gain = noise @ (whitening @ fast).mT @ whitening
+        revealed = gain @ surprise(changes[:, slow:], model.fast_drift, lags / delta)
+        errors, noise = errors - math.sqrt(epsilon * delta) * revealed, noise - gain @ fast
     whitening = _inverse_root(epsilon * lags * (noise @ noise.mT))
     slopes = whitening @ at(model.slow_drift.jacobian(list(map(symbol, problem.parameters)))) * lags
+    slopes, errors = slopes.reshape(-1, len(problem.parameters)), whitening @ errors
     residuals = np.full((len(tracks), slow), np.nan)
-    residuals[rows + 1] = (whitening @ error)[..., 0]
-    slopes = slopes.reshape(-1, len(problem.parameters))
-    return residuals, slopes.T @ slopes
+    residuals[rows + 1] = errors[..., 0]
+    return _Steps(residuals, slopes.T @ slopes, slopes.T @ errors[..., 1].ravel())
 
 
 def _inverse_root(matrices: Floats) -> Floats:
@@ -109,10 +122,8 @@ def _inverse_root(matrices: Floats) -> Floats:
     return (axes * sizes[:, None] ** -0.5) @ axes.mT
 
 
-def _step_bias(
-    estimator: Estimator, problem: Problem, tracks: Tracks, paths: Paths, estimates: Estimates
-) -> Finding:
-    """A bias of order Δt is what the estimate moves by when every other frame is left out."""
+def _step_bias(problem: Problem, tracks: Tracks, bias: float) -> Finding:
+    """`bias` is the largest, in standard errors and to first order in Δt."""
     model, lags = cast(SlowFastModel, problem.model), np.diff(tracks.times)
     ratio = float(np.median(lags)) / problem.known[DELTA.name]
     y, text = tracks.positions[:, len(model.x) :], f"Δt/δ is {ratio:.2g}"
@@ -124,15 +135,13 @@ def _step_bias(
             f"frame is {memory:.2g}. The estimates are biased. Record faster."
         )
         return Finding("step", FAILS, ratio, text)
-    shifts = np.abs(estimator.fit(problem, paths.every(2)).estimate - estimates.estimate)
-    shift = float(np.fmax.reduce(shifts / estimates.std_error, axis=None, initial=0.0))
-    text += f", and at twice the step the estimates move by up to {shift:.2g} standard errors"
-    verdict = OK if shift < 0.5 else CAUTION if shift < 1.5 else FAILS
-    return Finding(
-        "step", verdict, ratio, text + ": their bias is about as large" * (verdict != OK) + "."
-    )
+    text += f", which biases the estimates by up to about {bias:.2g} standard errors."
+    verdict = verdict_on_bias(bias)
+    return Finding("step", verdict, ratio, text + " Record faster." * (verdict != OK))
 
 
-def _noise_level(epsilon: float, excess: float) -> Finding:
+def _noise_level(epsilon: float, excess: float, count: int) -> Finding:
     text = f"The residuals suggest epsilon = {epsilon * excess:.3g}, and {epsilon:g} was given."
-    return Finding("noise", OK, epsilon * excess, text)
+    differs = abs(excess - 1) > max(0.1, 5 / math.sqrt(max(count, 1)))
+    text += " A wrong delta or a coarse step can do that too." * differs
+    return Finding("noise", CAUTION if differs else OK, epsilon * excess, text)
