@@ -11,7 +11,7 @@ import sympy
 from ....models.base import names_in
 from ....models.functions import Expr, Larger, symbol
 from ....models.kinetic.model import KineticModel
-from ....models.state import TIME, Mean, Pair, at_state, local, partner, swapped
+from ....models.state import TIME, Local, Mean, Pair, at_state, local, partner, swapped
 from ...kernels.expressions import derivative
 from ...kernels.lanes import Real
 from ..weak_second_order import through_averages
@@ -56,6 +56,11 @@ class Formula:
     @property
     def expressions(self) -> list[Expr]:
         return [self.value, *self.slopes.values()]
+
+    @property
+    def varies(self) -> bool:
+        """Whether it depends on any particle's state."""
+        return self.value.has(Local)
 
     def at(self, evaluate: Evaluate) -> Dual:
         def scalar(expression: Expr) -> Scalar:

@@ -13,15 +13,13 @@ from ....models.kinetic.model import KineticModel
 from ....models.state import Average
 from ...estimates import Estimates, Limit
 from ...estimator import Estimator
-from ...identifiability import with_standard_signs
 from ...observations import Paths
-from ...optimiser import Minimum
 from ...point import Point, Problem
 from ..limits import limit_laws
 from .examination import Examination, examine
 from .pattern import Sees
-from .reporting import inverse_information, report
-from .start import starts
+from .reporting import Report
+from .search import maximise
 from .surface import NOISE, Surface, estimates_noise
 
 
@@ -54,36 +52,17 @@ class Likelihood(Estimator):
 
     def fit(self, problem: Problem, paths: Paths) -> Estimates:
         with np.errstate(all="ignore"):  # What is not finite becomes a status.
-            surface, found = self._maximise(problem, paths)
-            return report(surface, found, *inverse_information(surface, found))
+            surface = self._surface(problem, paths)
+            return Report(surface, maximise(surface)).estimates()
 
     def examine(self, problem: Problem, paths: Paths) -> Examination:
         """Fit a single replication, and keep what its diagnostics need."""
         assert paths.sampling.layout.replications == 1
         with np.errstate(all="ignore"):
-            return examine(*self._maximise(problem, paths))
+            surface = self._surface(problem, paths)
+            return examine(surface, maximise(surface))
 
-    def _maximise(self, problem: Problem, paths: Paths) -> tuple[Surface, Minimum]:
-        """Try one start after another on the replications that have no sound minimum yet."""
-        self._require_suitable(problem, paths)
-        surface = Surface(problem, self.sees, paths)
-        candidates, everyone = starts(surface), np.arange(paths.sampling.layout.replications)
-        found = surface.minimum(next(candidates), everyone)
-        # A user's guesses are always tried, as they may point to another of several minima.
-        lost = everyone if problem.start else everyone[~_is_sound(surface, found)]
-        while lost.size and (start := next(candidates, None)) is not None:
-            if (tried := lost[np.isfinite(start[lost]).all(axis=1)]).size:
-                _keep_better(found, surface.minimum(start[tried], tried), tried)
-            lost = everyone[~_is_sound(surface, found)]
-        size = len(problem.parameters)
-        signed = with_standard_signs(problem, found.position[:, :size])
-        signs = np.ones_like(found.position)
-        signs[:, :size] = np.where(signed == found.position[:, :size], 1.0, -1.0)
-        information = found.terms.curvature * signs[:, :, None] * signs[:, None, :]
-        terms = found.terms._replace(curvature=information)
-        return surface, found._replace(position=found.position * signs, terms=terms)
-
-    def _require_suitable(self, problem: Problem, paths: Paths) -> None:
+    def _surface(self, problem: Problem, paths: Paths) -> Surface:
         model = cast(KineticModel, problem.model)
         if self.sees is Sees.STATE and paths.sampling.variables < 2 * model.dim:
             raise ModelError(
@@ -100,21 +79,7 @@ class Likelihood(Estimator):
                 "The model's particles interact, but the tracks are not seen at the same times. "
                 "Put them on common frames, or remove mean(...) and pair(...) from the model."
             )
-
-
-def _is_sound(surface: Surface, found: Minimum) -> np.ndarray:
-    return found.converged & ~inverse_information(surface, found)[1]
-
-
-def _keep_better(found: Minimum, again: Minimum, which: np.ndarray) -> None:
-    """Values within 1 of each other are a tie, which goes to a fit that converged."""
-    old, new = (
-        found.terms.value[which] - found.converged[which],
-        again.terms.value - again.converged,
-    )
-    better = (new < old - 0.01) | (~np.isfinite(old) & np.isfinite(new))
-    for kept, other in zip(found.arrays(), again.arrays(), strict=True):
-        kept[which[better]] = other[better]
+        return Surface(problem, self.sees, paths)
 
 
 LIKELIHOODS = (

@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 from ...estimates import Estimates, Floats
 from ...linear_algebra import invert
 from ...optimiser import Minimum
-from .reporting import at_zero, inverse_information, report, reported_names
+from .reporting import Report
 from .surface import Surface
 
 # With fewer slots than the first, each is cut into blocks of time, to have about the second.
@@ -40,7 +40,8 @@ class Examination:
 
 
 def examine(surface: Surface, found: Minimum) -> Examination:
-    sampling, names = surface.paths.sampling, reported_names(surface)
+    friction_step = float(surface.friction[0] * surface.survey.spacing[0])
+    sampling, report = surface.paths.sampling, Report(surface, found)
     slots = sampling.layout.particles
     blocks = 1 if slots >= _ENOUGH_SLOTS else -(-_CLUSTERS // slots)
     block = max(-(-sampling.frames // blocks), _SHORTEST_BLOCK)
@@ -48,29 +49,23 @@ def examine(surface: Surface, found: Minimum) -> Examination:
     counted = ~np.isnan(details.innovations)
     sizes = np.add.reduceat(counted.sum(axis=2), np.arange(0, sampling.frames, block))
     scores, sizes = details.scores[sizes > 0], sizes[sizes > 0].astype(float)
-    inverse, singular = inverse_information(surface, found)
     # Each cluster's share of the fit has shrunk its own score, and a large one counts for more.
     shares = sizes / sizes.sum()
     scores = scores - np.outer(shares, scores.sum(axis=0))
-    influence = scores @ inverse[0] / np.sqrt(1 - shares)[:, np.newaxis]
-    sandwich = influence.T @ influence
-    held = at_zero(surface, found)[0]
-    sandwich = np.where(held[:, None] | held, inverse[0], sandwich)
+    influence = scores @ report.inverse[0] / np.sqrt(1 - shares)[:, np.newaxis]
+    sandwich = np.where(report.at_zero, report.inverse, influence.T @ influence)
     freedom = float(1 / (shares @ shares) - 1)
-    position = dict(zip(names, found.position[0].tolist(), strict=False))
-    if len(names) > len(surface.problem.parameters):
-        position[names[-1]] **= 0.5
     return Examination(
-        estimates=report(surface, found, inverse, singular),
-        robust=report(surface, found, sandwich[np.newaxis], singular, stdtrit(freedom, 0.975)),
+        estimates=report.estimates(),
+        robust=report.estimates(sandwich, float(stdtrit(freedom, 0.975))),
         clusters=len(sizes),
         degrees_of_freedom=freedom,
         innovations=details.innovations,
         log_likelihood=details.log_likelihood,
         terms=int(counted.sum()),
-        friction_step=details.friction * float(surface.survey.spacing[0]),
-        position=position,
-        information=_profiled(found.terms.curvature[0], len(names)),
+        friction_step=friction_step,
+        position=dict(zip(report.names, report.values[0].tolist(), strict=True)),
+        information=_profiled(found.terms.curvature[0], len(report.names)),
     )
 
 

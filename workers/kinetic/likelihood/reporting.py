@@ -3,66 +3,69 @@
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.special import ndtri
 
 from ...estimates import Estimates, Floats, Status
-from ...linear_algebra import invert, outer
+from ...linear_algebra import apply, given, invert, outer, roots_of_diagonal
 from ...optimiser import Minimum
 from .pattern import NOISE_VARIANCE
+from .profile import profile_limits
 from .surface import NOISE, Surface
 
-Z = float(ndtri(0.975))
+_Z = float(ndtri(0.975))
 
 
-def reported_names(surface: Surface) -> tuple[str, ...]:
-    return surface.problem.parameters + (NOISE,) * (NOISE_VARIANCE in surface.pattern.free)
+class Report:
+    def __init__(self, surface: Surface, found: Minimum) -> None:
+        self._found, self._has_noise = found, NOISE_VARIANCE in surface.pattern.free
+        self.names = surface.problem.parameters + (NOISE,) * self._has_noise
+        own = np.arange(found.position.shape[1]) >= len(surface.problem.parameters)
+        held = found.pinned & own & (found.position == 0)
+        self.at_zero = held[:, :, None] | held[:, None, :]
+        """The matrix entries of a variance that is held at 0, which is an ordinary result."""
+        self._at_bound = (found.pinned & ~held).any(axis=1)
+        information = found.terms.curvature
+        unheld, self._singular = invert(information)
+        conditional = invert(given(information, held))[0]
+        self.inverse = np.where(self.at_zero, unheld * np.eye(len(own)), conditional)
+        """Of the information, in which a variance at 0 counts as known for the other parameters."""
+        half = _Z * roots_of_diagonal(self.inverse)
+        # A variance at 0 may really be positive. On the side to which that would move a parameter,
+        # its interval reaches as far as it would if the variance could be negative. Coverage is
+        # then from 95% to 96.25% in the limit, whatever the true variance.
+        shift = -apply(unheld, found.terms.gradient * held) * ~held
+        far = np.maximum((_Z * roots_of_diagonal(unheld) - abs(shift)) / half, 1.0)
+        self._reach = np.stack([-np.where(shift > 0, far, 1), np.where(shift < 0, far, 1)], axis=-1)
+        """The intervals' limits, in their usual half-widths from the estimate."""
+        which, limits = profile_limits(surface, found, _Z)
+        self._reach[which] = (limits - found.position[which, :, None]) / half[which, :, None]
 
+    @property
+    def values(self) -> Floats:
+        """(replication, name), whether or not the fit succeeded."""
+        return self._as_reported(self._found.position[:, : len(self.names)])
 
-def at_zero(surface: Surface, found: Minimum) -> NDArray[np.bool_]:
-    """(replication, parameter): the variances that are held at 0, which is an ordinary result."""
-    own = np.arange(found.position.shape[1]) >= len(surface.problem.parameters)
-    return found.pinned & own & (found.position == 0)
+    def estimates(self, covariance: Floats | None = None, quantile: float = _Z) -> Estimates:
+        """By default with the inverse information.
 
+        A standard error is its interval's width over twice the quantile. For the noise that is the
+        delta method away from 0, and stays finite at 0.
+        """
+        size, found = len(self.names), self._found
+        covariance = (self.inverse if covariance is None else covariance)[:, :size, :size]
+        half = quantile * roots_of_diagonal(covariance)
+        interval = found.position[:, :size, None] + half[..., None] * self._reach[:, :size]
+        interval = self._as_reported(interval)
+        stretch = (interval[..., 1] - interval[..., 0]) / (2 * half)
+        status = np.where(self._at_bound, Status.AT_BOUND, Status.OK)
+        status = np.where(found.converged, status, Status.NOT_CONVERGED).astype(np.uint8)
+        covariance = covariance * outer(stretch, stretch)
+        estimates = Estimates(self.names, self.values, covariance, status, interval)
+        return estimates.failing(self._singular & ~self._at_bound, Status.SINGULAR)
 
-def inverse_information(surface: Surface, found: Minimum) -> tuple[Floats, NDArray[np.bool_]]:
-    """The inverse, and whether it is singular.
-
-    A variance at 0 counts as known for the other parameters. Their intervals then keep their level
-    when it really is 0; counting it as estimated would make them too wide.
-    """
-    information, held = found.terms.curvature, at_zero(surface, found)
-    inverse, singular = invert(information)
-    if not held.any():
-        return inverse, singular
-    size = held.shape[1]
-    apart = np.where(held[:, :, None] | held[:, None, :], np.eye(size), information)
-    own_variance = np.where(held[:, :, None] & np.eye(size, dtype=bool), inverse, 0.0)
-    conditional, singular = invert(apart)
-    return np.where(held[:, :, None] | held[:, None, :], own_variance, conditional), singular
-
-
-def report(
-    surface: Surface,
-    found: Minimum,
-    covariance: Floats,
-    singular: NDArray[np.bool_],
-    quantile: Floats | float = Z,
-) -> Estimates:
-    names = reported_names(surface)
-    size, at_bound = len(names), (found.pinned & ~at_zero(surface, found)).any(axis=1)
-    estimate, covariance = found.position[:, :size].copy(), covariance[:, :size, :size]
-    half = quantile * np.sqrt(np.diagonal(covariance, axis1=1, axis2=2))
-    interval = np.stack([estimate - half, estimate + half], axis=-1)
-    if NOISE_VARIANCE in surface.pattern.free:
-        # It is the variance whose estimate is normal. The slope of the root over the interval is
-        # the delta method away from 0, and stays finite at 0.
-        estimate[:, -1] = np.sqrt(estimate[:, -1])
-        interval[:, -1] = np.sqrt(np.maximum(interval[:, -1], 0.0))
-        slopes = np.ones_like(estimate)
-        slopes[:, -1] = (interval[:, -1, 1] - interval[:, -1, 0]) / (2 * half[:, -1])
-        covariance = covariance * outer(slopes, slopes)
-    status = np.where(at_bound, Status.AT_BOUND, Status.OK)
-    status = np.where(found.converged, status, Status.NOT_CONVERGED).astype(np.uint8)
-    estimates = Estimates(names, estimate, np.ascontiguousarray(covariance), status, interval)
-    return estimates.failing(singular & ~at_bound, Status.SINGULAR)
+    def _as_reported(self, values: Floats) -> Floats:
+        """It is the noise's variance whose estimate is normal, but its sd that people read."""
+        values = values.copy()
+        if self._has_noise:
+            values[:, -1] = np.sqrt(np.maximum(values[:, -1], 0.0))
+        return values

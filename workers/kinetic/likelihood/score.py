@@ -49,11 +49,12 @@ class Score:
         count: Scalar = 1.0
         if seen is not None:
             error, variance = choose(seen, error, 0.0), choose(seen, variance, 1.0)
-            count = where(seen, 1.0, 0.0)
+            count, friction = where(seen, 1.0, 0.0), where(seen, friction, 0.0)
         precision = 1.0 / variance.real
         weighted = error.real * precision
         square = weighted * error.real
         self._count.value += count
+        self._friction.value += friction
         self._value.value += 0.5 * (elementary.log(variance.real) + square)
         shifts = {k: times(slope, precision) for k, slope in error.slopes.items()}
         logs = {k: times(slope, math.sqrt(0.5) * precision) for k, slope in variance.slopes.items()}
@@ -72,7 +73,6 @@ class Score:
             innovations[place] = where(
                 Real.of(count) > 0.0, error.real * precision.sqrt(), math.nan
             )
-            self._friction.value += where(Real.of(count) > 0.0, friction, 0.0)
             for k, term in enumerate(gradient):
                 scores[place[0] // block, place[1], k] += term
 

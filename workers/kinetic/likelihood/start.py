@@ -36,22 +36,27 @@ class _Roughness(NamedTuple):
 
 
 def starts(surface: Surface) -> Iterator[Floats]:
-    """Values of (replication, parameter), the most promising first. NaN means that there is none."""
-    problem, replications = surface.problem, surface.paths.sampling.layout.replications
+    """Values of (replication, parameter), the most promising first."""
+    problem, replications = surface.problem, surface.replications
     if surface.pattern.sees is Sees.STATE:
         guesses, rest = _from_states(surface), np.empty((replications, 0))
     else:
         finest = _thinned(surface, 1)
         roughness = _roughness(finest[1])
         guesses, rest = _from_positions(surface, finest, roughness), _others(surface, roughness)
-    neutral = [np.tile(row, (replications, 1)) for row in neutral_starts(problem)]
-    yield np.hstack([next(guesses), rest])
-    for more in (neutral[:1], guesses, neutral[1:]) if problem.start else (guesses, neutral):
-        yield from (np.hstack([guess, rest]) for guess in more)
+    neutral = neutral_starts(problem)
+    # Where a contrast has failed, a neutral value takes its place.
+    for k, guess in enumerate(guesses):
+        yield np.hstack([np.where(np.isnan(guess), neutral[k], guess), rest])
+        if k == 0 and problem.start:
+            guessed = np.isin(problem.parameters, list(problem.start)) | np.isnan(guess)
+            yield np.hstack([np.where(guessed, neutral[0], guess), rest])
 
 
 def _from_states(surface: Surface) -> Iterator[Floats]:
-    yield COMPLETE.fit(surface.problem, _as_if_regular(surface, surface.paths, 1)).estimate
+    found = COMPLETE.fit(surface.problem, _as_if_regular(surface, surface.paths, 1)).estimate
+    yield found
+    yield np.full_like(found, np.nan)
 
 
 def _from_positions(
@@ -81,7 +86,6 @@ def _from_positions(
 
     yield estimates(chosen, resolved)
     yield estimates(chosen, ~resolved)
-    yield np.where((chosen > 0)[:, None], estimates(0 * chosen, np.zeros_like(resolved)), np.nan)
 
 
 def _others(surface: Surface, roughness: _Roughness) -> Floats:

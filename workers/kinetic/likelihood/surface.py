@@ -1,4 +1,4 @@
-"""The negative log-likelihood of some paths, as a function of the parameters, and its minimum."""
+"""The negative log-likelihood of some paths, as a function of the parameters."""
 
 from __future__ import annotations
 
@@ -7,25 +7,20 @@ from typing import NamedTuple, cast
 
 import numpy as np
 
-from ....models.kinetic.linear import linear_form
 from ....models.kinetic.model import KineticModel
 from ...estimates import Floats
 from ...layout import LANES, aligned_zeros
-from ...linear_algebra import apply, dot, symmetric
+from ...linear_algebra import symmetric
 from ...observations import Paths
-from ...optimiser import Minimum, Terms, Which, minimise
+from ...optimiser import Terms, Which
 from ...point import Problem
-from .filter import run_filter
 from .pattern import FIRST_VARIANCE, NOISE_VARIANCE, SPACING, Pattern, Sees, first_means
 from .score import score_size
+from .sweep import sweep
 from .tracks import ABSENT, survey
 
 NOISE = "noise"
 
-# In standard errors: the last step of the first round and of the others, and how far from its
-# guide an estimate may end.
-_ROUGH, _FINE, _NEAR_GUIDE = 4.0, 0.03, 0.5
-_MOST_ROUNDS = 20
 _NO_RECORD = 0, np.empty((0, 0, 0, LANES)), np.empty((0, 0, 0, LANES))
 
 
@@ -33,8 +28,6 @@ class Details(NamedTuple):
     """Of one replication."""
 
     log_likelihood: float
-    friction: float
-    """The mean of −∂b/∂v."""
     innovations: Floats
     """(frame, particle, variable), standardised, and NaN where there is no term."""
     scores: Floats
@@ -51,6 +44,9 @@ class Surface:
     def __init__(self, problem: Problem, sees: Sees, paths: Paths) -> None:
         model, sampling = cast(KineticModel, problem.model), paths.sampling
         self.problem, self.paths, self._layout = problem, paths, sampling.layout
+        self.replications = sampling.layout.replications
+        self.friction = np.full(self.replications, np.nan)
+        """The mean of −∂b/∂v, at the last values tried."""
         self.survey = survey(paths, model.dim, model.dim * (2 if sees is Sees.STATE else 1))
         box = {name: problem.bounds_of(name) for name in problem.parameters}
         if estimates_noise(problem, sees):
@@ -68,7 +64,7 @@ class Surface:
         names = self.pattern.names
         known = {**problem.known, NOISE_VARIANCE: problem.known.get(NOISE, 0.0) ** 2}
         fixed = [known.get(name, math.nan) for name in names]
-        self._constants = np.tile(np.array(fixed, float), (self._layout.replications, 1))
+        self._constants = np.tile(np.array(fixed, float), (self.replications, 1))
         self._constants[:, names.index(SPACING)] = self.survey.spacing
         self._guides, self._places = self._constants.copy(), [names.index(name) for name in box]
         equal = np.full(sampling.frames - 1, sampling.step)
@@ -80,6 +76,7 @@ class Surface:
 
     def __call__(self, position: Floats, which: Which) -> Terms:
         totals, size = self._totals(position, which, _NO_RECORD), len(self._places)
+        self.friction[which] = totals[:, 1] / totals[:, 0]
         information = symmetric(totals[:, 3 + size :], size)
         return Terms(totals[:, 2], totals[:, 3 : 3 + size], information, information)
 
@@ -91,33 +88,10 @@ class Surface:
         innovations[:, 0] = np.nan
         self.guide(position, only)
         totals = self._totals(position, only, (block, innovations[0], scores[0]))
-        count, friction, value = totals[0, :3]
+        count, _, value = totals[0, :3]
         log_likelihood = float(-value - count * math.log(2 * math.pi) / 2)
         unpacked = layout.unpack(innovations)[0], layout.unpack(scores)[0]
-        return Details(log_likelihood, float(friction / count), *unpacked)
-
-    def minimum(self, start: Floats, which: Which) -> Minimum:
-        """Minimise under a fixed guide, and move the guide there until the two agree."""
-        form = linear_form(self.pattern.model)
-        exact = form is not None and not form.interacts
-        found = self._round(np.clip(start, *self.box), which, _FINE if exact else _ROUGH)
-        restless = np.flatnonzero(found.converged & (not exact))
-        for _ in range(_MOST_ROUNDS):
-            if not restless.size:
-                break
-            guide = found.position[restless]
-            again = self._round(guide, which[restless], _FINE)
-            for old, new in zip(found.arrays(), again.arrays(), strict=True):
-                old[restless] = new
-            moved = again.position - guide
-            far = dot(moved, apply(again.terms.curvature, moved)) > _NEAR_GUIDE**2
-            restless = restless[far & again.converged]
-        found.converged[restless] = False
-        return found
-
-    def _round(self, start: Floats, which: Which, tolerance: float) -> Minimum:
-        self.guide(start, which)
-        return minimise(lambda position, k: self(position, which[k]), start, self.box, tolerance)
+        return Details(log_likelihood, *unpacked)
 
     def _totals(self, position: Floats, which: Which, record: tuple[int, Floats, Floats]) -> Floats:
         layout, paths = self._layout, self.paths
@@ -125,7 +99,7 @@ class Surface:
         constants, guides = layout.to_lanes(self._constants), layout.to_lanes(self._guides)
         sums = layout.new_sums(score_size(len(self._places)))
         for groups in layout.groups_of(which):
-            run_filter(self.pattern)(
+            sweep(self.pattern)(
                 paths.values[groups],
                 self.survey.ahead[groups],
                 ABSENT if paths.own_times is None else paths.own_times[groups],
