@@ -84,6 +84,8 @@ def _coverage(analysis: Analysis, parameters: list[str], focus: str) -> Iterator
 def _variances(analysis: Analysis, parameters: list[str]) -> Group:
     summary, comparison = analysis.summary, analysis.comparison
     limited = [name for name in parameters if name in _having(summary, "variance_over_limit")]
+    if len(_having(summary, "variance_over_limit", "point")) == 1 < len(analysis.design.table):
+        limited = []
     named = [name for name in limited if name in _having(summary, "limit_factor")]
     # A ratio earns a figure unless the theory has it at 1 and the measurements agree.
     ratios = comparison[["limit_ratio", "variance_ratio"]]
@@ -103,7 +105,7 @@ def _variances(analysis: Analysis, parameters: list[str]) -> Group:
         panels.append(Panel("variance over limit", partial(plot_variance, analysis)))
     else:
         panels += map(variance, others)
-    caption = "Dashed lines are the limit theory, and bars are 95% Monte Carlo intervals."
+    caption = "Bars are 95% Monte Carlo intervals, and any dashed line is the limit theory."
     caption += " Ratios compare estimators on the same paths." * bool(compared)
     return Group("Variance", caption, panels)
 
@@ -114,10 +116,7 @@ def _rates(analysis: Analysis, parameters: list[str]) -> Group:
         for name in parameters
         for x in rate_axes(analysis, name)[:2]
     ]
-    caption = (
-        "Root mean square error on logarithmic axes. It follows the dashed limit until bias or a "
-        "small sample takes over."
-    )
+    caption = "Root mean square error on logarithmic axes, with the limit sd where it is known."
     return Group("Rates", caption, panels)
 
 
@@ -168,4 +167,6 @@ def _paths(analysis: Analysis) -> Iterator[Group]:
     if len(names) > 1:
         panels.append(Panel("phase portrait", partial(plot_phase_portrait, paths)))
     place = f" at {analysis.design.label(point)}" * (len(analysis.design.table) > 1)
-    yield Group(f"Sample paths{place}", "A few of the paths that the estimators saw.", panels)
+    yield Group(
+        f"Sample paths{place}", "A few of the simulated paths. In the phase portrait, rings mark their starts.", panels
+    )

@@ -60,7 +60,10 @@ def plot_phase_portrait(
     for position, (across, up) in enumerate(zip(states[x], states[y], strict=False)):
         colour = style.colour(position)
         ax.plot(across, up, color=colour, **look)
-        ax.plot(across[0], up[0], "o", color=colour, markerfacecolor="white", ms=5, zorder=3)
+        start = np.isfinite(across + up).argmax()
+        ax.plot(
+            across[start], up[start], "o", color=colour, markerfacecolor="white", ms=5, zorder=3
+        )
     style.label(ax, x, y)
     return ax
 

@@ -62,8 +62,8 @@ def plot_coverage_map(
             ax.text(place_x, place_y, text, ha="center", va="center", size="small", color=ink)
     for axis, name in ((ax.xaxis, x), (ax.yaxis, y)):
         values = np.unique(rows[name])
-        if values[0] > 0 and (len(values) < 3 or not np.allclose(np.diff(values, 2), 0)):
-            style.log_axis(axis, values, tick_values=True)
+        even = len(values) > 2 and np.allclose(np.diff(values), values[1] - values[0], atol=0)
+        style.scale_axis(axis, values, log=values[0] > 0 and not even)
     ax.margins(0.14 if numbered else 0.06)
     ax.autoscale_view()
     _draw_contours(ax, design, x, y)

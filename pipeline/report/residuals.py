@@ -72,6 +72,8 @@ def plot_residual_autocorrelation(fit: Fitted, *, ax: Axes | None = None) -> Axe
     ax.axhline(0, **style.THEORY)
     ax.vlines(steps, 0, correlation, color=style.colour(0), linewidth=1)
     (marks,) = ax.plot(steps, correlation, linestyle="", markersize=4, **style.symbol(0))
+    # A range that hugged the data would make chance look like structure.
+    ax.update_datalim([(1, -0.1), (1, 0.1)])
     ax.use_sticky_edges = False
     ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     style.label(ax, "Lag, in frames", "Autocorrelation")

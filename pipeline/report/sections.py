@@ -94,7 +94,7 @@ def listings(analysis: Analysis) -> list[Listing]:
         ("Estimators compared on the same paths", analysis.comparison, None, OPEN_ROWS),
         ("Rates", analysis.rates, None, OPEN_ROWS),
         ("Intervals", summary, measured(INTERVAL_MEASURES), 0),
-        ("Limit law and shape", summary, measured(SHAPE_MEASURES), 0),
+        ("Shape of the estimates", summary, measured(SHAPE_MEASURES), 0),
         (checks_heading, unsettled, None, 0),
     ]
     return [

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -76,18 +75,22 @@ def legend(ax: Axes, entries: dict[str, Any]) -> None:
     )
 
 
-def log_axis(axis: Axis, values: Sequence[float] | np.ndarray, tick_values: bool = False) -> None:
-    """A logarithmic axis with plain numbers. With `tick_values`, a few values are the ticks."""
-    getattr(axis.axes, f"set_{'x' if axis is axis.axes.xaxis else 'y'}scale")("log")
-    logs = np.log10(np.unique(values))
-    decades = np.ptp(logs)
-    if tick_values and len(logs) <= 7 and np.all(np.diff(logs) > decades / 9):
-        axis.set_major_locator(FixedLocator(np.unique(values).tolist()))
+def scale_axis(axis: Axis, values: np.ndarray, log: bool, tick_values: bool = True) -> None:
+    """Label an axis with plain numbers. With `tick_values`, a few values are its ticks."""
+    values = np.unique(values)
+    if log:
+        getattr(axis.axes, f"set_{'x' if axis is axis.axes.xaxis else 'y'}scale")("log")
+    places = np.log10(values) if log else values
+    extent = np.ptp(places)
+    # About 48 digits fit along an axis.
+    room = extent * (max(len(f"{value:g}") for value in values) + 1) / 48
+    if tick_values and len(values) <= 7 and np.all(np.diff(places) > room):
+        axis.set_major_locator(FixedLocator(values.tolist()))
         axis.set_minor_locator(FixedLocator([]))
-    elif decades < 0.8:
-        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 5, 10]))
+    elif not log or extent < 0.8:
+        axis.set_major_locator(MaxNLocator(6 if log else 5, steps=[1, 2, 5, 10]))
         axis.set_minor_locator(FixedLocator([]))
     else:
-        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.2 else (1,)))
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if extent < 2.2 else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: minus(f"{value:g}")))
     axis.set_minor_formatter(NullFormatter())

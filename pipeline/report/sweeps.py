@@ -85,6 +85,11 @@ def plot_variance_ratio(
     rows = rows.loc[rows["reference"] == first]
     bounds = (rows[f"variance_ratio{end}"] for end in ("", "_low", "_high"))
     entries = _draw(ax, analysis, rows, x, *bounds)
+    references = rows["reference"].unique()
+    if len(entries) == 1:
+        entries = {f"{estimator} / {references[0]}": marks for estimator, marks in entries.items()}
+    else:
+        name += f" to {references[0] if len(references) == 1 else 'the first estimator'}"
     ax.axhline(1, **style.GUIDE)
     _include(ax, 0.98, 1.02)
     if rows["limit_ratio"].notna().any():
@@ -134,8 +139,9 @@ def plot_rate(
         slope = f", slope {minus(constant(slopes[0]))}" if len(slopes) == 1 else ""
         entries[f"limit sd{slope}"] = Line2D([], [], **style.THEORY)
     shown = pd.concat(drawn)
-    style.log_axis(ax.xaxis, shown[x].to_numpy(), tick_values=True)
-    style.log_axis(ax.yaxis, pd.concat([shown["rmse"], shown["limit_sd"].dropna()]).to_numpy())
+    style.scale_axis(ax.xaxis, shown[x].to_numpy(), log=True)
+    heights = pd.concat([shown["rmse"], shown["limit_sd"].dropna()]).to_numpy()
+    style.scale_axis(ax.yaxis, heights, log=True, tick_values=False)
     style.label(ax, x, f"RMSE of {parameter}")
     style.legend(ax, entries)
     return ax
@@ -172,10 +178,10 @@ def _draw(
         x = sweep_axis(analysis, x)
         along = design.regime if x == REGIME else design.table[x]
         place = rows["point"].map(along)
-        log = bool(place.min() > 0 and place.max() >= 4 * place.min())
-        step = 0.014 * np.ptp(np.log(place) if log else place)
-        if log:
-            style.log_axis(ax.xaxis, place.to_numpy(), tick_values=True)
+        log = bool(along.min() > 0 and along.max() >= 4 * along.min())
+        step = 0.014 * np.ptp(np.log(along) if log else along)
+        style.scale_axis(ax.xaxis, along.to_numpy(), log)
+        ax.update_datalim([(along.min(), 0), (along.max(), 0)], updatey=False)
         ax.set_xlabel(style.literal(shown_name(str(along.name))))
         if x != REGIME and rows["point"].nunique() <= CROWD:
             lines = [points for _, points in sweep_lines(design, x)]
@@ -195,8 +201,7 @@ def _draw(
             order = at[rows.loc[own, "point"].isin(points)].sort_values().index
             ax.plot(at[order], value[order], color=look["color"], linewidth=0.8)
         (marks,) = ax.plot(at, value, linestyle="", markersize=5 if few else 3, **look)
-        versus = rows.loc[own, "reference"].iloc[0] if "reference" in rows else ""
-        entries[f"{estimator} / {versus}" if versus else estimator] = marks
+        entries[estimator] = marks
     return entries
 
 

@@ -37,8 +37,8 @@ class Causes:
             return _rate([self.cells[point, estimator, parameter] for point in claim["points"]])
         cell = self.cells[claim["point"], estimator, parameter]
         if check == "ratio":
-            pair = cell, self.cells[claim["point"], claim["reference"], parameter]
-            return _variance(max(pair, key=_variance_miss))
+            other = self.cells[claim["point"], claim["reference"], parameter]
+            return _ratio(cell, other, self.design.regime_label(claim["point"]))
         if check == "coverage":
             return _coverage(cell, claim["target"])
         if check == "bias":
@@ -87,6 +87,18 @@ def _variance(cell: Row) -> str:
     if _far_off(cell):
         return f"{finding}, and {_bias(cell)}"
     return _hinted(finding, cell["variance_cause"])
+
+
+def _ratio(cell: Row, reference: Row, regime: str) -> str:
+    """A weakness that both estimators share cancels in their ratio, so it is not the cause."""
+    worse = max(cell, reference, key=_variance_miss)
+    first, second = cell["variance_over_limit"], reference["variance_over_limit"]
+    finding = f"the variances are {first:.2f} and {second:.2f} times their limits"
+    if _far_off(worse):
+        return f"{finding}, and for {worse['estimator']} {_bias(worse)}"
+    if cell["variance_cause"] == reference["variance_cause"]:
+        return f"{finding} at {regime}"
+    return _hinted(finding, worse["variance_cause"])
 
 
 def _variance_miss(cell: Row) -> float:

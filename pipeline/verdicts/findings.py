@@ -84,7 +84,8 @@ def worst_failures(checks: pd.DataFrame, limit: int | None, distinct: bool = Fal
         kind=failed["check"].map(list(CLAIMS).index),
     )
     if distinct:
-        failed = failed.sort_values("kind").drop_duplicates(["point", "estimator", "parameter"])
+        failed = failed.sort_values(["kind", "miss"], ascending=[True, False])
+        failed = failed.drop_duplicates(["point", "estimator", "parameter"])
     rank = failed.groupby("check")["miss"].rank(method="first", ascending=False)
     chosen = failed.assign(rank=rank).sort_values(["rank", "kind"]).iloc[:limit]
     return [*chosen.sort_values(["kind", "rank"]).to_dict("records")]

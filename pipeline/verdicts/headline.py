@@ -124,11 +124,14 @@ def estimates(analysis: Analysis) -> tuple[str, Table]:
         heading += f" of {rows['parameter'].iloc[0]}"
         dropped.append("parameter")
         wanted += ["variance_over_limit"] if limits else []
+    elif rows["estimator"].nunique() == 1 and len(analysis.design.table) == 1:
+        heading += f" by {rows['estimator'].iloc[0]}"
+        dropped.append("estimator")
     wanted += ["coverage"] if rows["coverage"].notna().any() else []
     # The lines above the table have counted the failed fits.
     table = layout(rows.drop(columns=[*dropped, "ok", "failed"]), wanted)
     table.note = ""
-    return f"{heading}, with Monte Carlo errors of the last digits", table
+    return f"{heading} (Monte Carlo errors in brackets)", table
 
 
 def coverage(analysis: Analysis) -> tuple[str, Table] | None:

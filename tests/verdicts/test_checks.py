@@ -79,7 +79,8 @@ def test_a_ratio_of_one_fails(kinetic):
     results = kinetic()
     estimates = results["estimate"].loc[PARTIAL_SIGMA]
     results["estimate"].loc[PARTIAL_SIGMA] = 1 + (estimates - 1) * np.sqrt(8 / 9)
-    assert "ratio" in failed(check(results)).index
+    cause = failed(check(results)).loc["ratio", "cause"]
+    assert cause.endswith("times their limits at NΔ = 0.05")
 
 
 def test_too_few_particles_are_named(kinetic):
