@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .estimates import Estimates, Floats, Status
-from .identifiability import with_standard_signs
+from .identifiability import standardised
 from .linear_algebra import apply, dot, given, invert, outer
 from .point import Problem
 
@@ -47,6 +47,15 @@ class Minimum(NamedTuple):
     def arrays(self) -> list[NDArray[Any]]:
         return [self.position, *self.terms, self.converged, self.pinned]
 
+    def standardised(self, problem: Problem) -> Minimum:
+        """At the `standardised` values of the problem's parameters, which come first."""
+        own = slice(len(problem.parameters))
+        position, signs = self.position.copy(), np.ones_like(self.position)
+        position[:, own], signs[:, own] = standardised(problem, position[:, own])
+        value, gradient, *matrices = self.terms
+        terms = Terms(value, gradient * signs, *(m * outer(signs, signs) for m in matrices))
+        return self._replace(position=position, terms=terms)
+
     def estimates(self, parameters: tuple[str, ...]) -> Estimates:
         """With sandwich covariances. A fit that hit a bound or did not converge keeps its value."""
         inverse, singular = invert(self.terms.curvature)
@@ -78,9 +87,9 @@ def neutral_starts(problem: Problem) -> Floats:
     return starts
 
 
-def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
-    """Each replication's lowest rough minimum from the `neutral_starts`, for a cheap objective."""
-    starts = neutral_starts(problem)
+def rough_minima(objective: Objective, problem: Problem, starts: Floats) -> Minimum:
+    """From (start, replication, parameter), with the first two axes merged in the result."""
+    replications = starts.shape[1]
 
     def from_all(position: Floats, which: Which) -> Terms:
         edges = np.searchsorted(which, np.arange(len(starts) + 1) * replications)
@@ -89,26 +98,36 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
         ]
         return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
-    found = minimise(from_all, np.repeat(starts, replications, axis=0), problem.box, 0.3, 20)
-    values = np.where(_is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
+    return minimise(from_all, np.concatenate(starts), problem.box, 0.3, 20)
+
+
+def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
+    """Each replication's lowest rough minimum from the `neutral_starts`, for a cheap objective."""
+    starts = np.repeat(neutral_starts(problem)[:, np.newaxis], replications, axis=1)
+    found = rough_minima(objective, problem, starts)
+    values = np.where(is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
     best = values.argmin(axis=0) * replications + np.arange(replications)
-    return with_standard_signs(problem, found.position[best])
+    return found.position[best]
 
 
-def search(objective: Objective, coarse: Objective, problem: Problem, replications: int) -> Minimum:
+def search(
+    objective: Objective,
+    coarse: Objective,
+    problem: Problem,
+    replications: int,
+    start: Floats | None = None,
+) -> Minimum:
     """Minimise from the `best_start` of a cheaper objective, or of this one where that misleads."""
-    found = minimise(objective, best_start(coarse, problem, replications), problem.box)
+    start = best_start(coarse, problem, replications) if start is None else start
+    found = minimise(objective, start, problem.box)
     lost = np.flatnonzero(~found.converged | invert(found.terms.curvature)[1])
     if lost.size and coarse is not objective:
-
-        def among_lost(position: Floats, which: Which) -> Terms:
-            return objective(position, lost[which])
-
+        among_lost = among(objective, lost)
         again = minimise(among_lost, best_start(among_lost, problem, lost.size), problem.box)
         better = ~(again.terms.value > found.terms.value[lost])
         for old, new in zip(found.arrays(), again.arrays(), strict=True):
             old[lost[better]] = new[better]
-    return found._replace(position=with_standard_signs(problem, found.position))
+    return found.standardised(problem)
 
 
 def minimise(
@@ -124,7 +143,7 @@ def minimise(
     terms = Terms(*map(np.array, objective(position, active)))
     metric, damping = terms.curvature.copy(), np.zeros(len(position))
     converged, pinned = np.zeros(len(position), bool), np.zeros(position.shape, bool)
-    active = active[_is_finite(terms)]
+    active = active[is_finite(terms)]
     for _ in range(iterations):
         here, gradient = position[active], terms.gradient[active]
         step, pinned[active] = _step(here, gradient, metric[active], bounds)
@@ -147,7 +166,7 @@ def minimise(
         fall = terms.value[active] - found.value
         by_slopes = -dot(gradient + change / 2, moved)
         close = (remaining < 0.01) & (np.abs(fall) < 0.01)
-        better = (np.where(close, by_slopes, fall) > 0) & _is_finite(found)
+        better = (np.where(close, by_slopes, fall) > 0) & is_finite(found)
         updated = _secant_update(metric[active], moved, change)
         use_secant = (remaining < 4) & np.isfinite(updated).all(axis=(1, 2))
         improved = active[better]
@@ -158,6 +177,11 @@ def minimise(
         eased = np.where(damping[active] > 1e-4, damping[active] / 10, 0.0)
         damping[active] = np.where(better, eased, np.maximum(10 * damping[active], 1e-2))
     return Minimum(position, terms, converged, pinned)
+
+
+def among(objective: Objective, chosen: Which) -> Objective:
+    """The objective of some replications, numbered from 0."""
+    return lambda position, which: objective(position, chosen[which])
 
 
 def _step(
@@ -186,5 +210,5 @@ def _secant_update(metric: Floats, moved: Floats, change: Floats) -> Floats:
     )
 
 
-def _is_finite(terms: Terms) -> NDArray[np.bool_]:
+def is_finite(terms: Terms) -> NDArray[np.bool_]:
     return np.isfinite(terms.value + terms.gradient.sum(axis=1) + terms.curvature.sum(axis=(1, 2)))

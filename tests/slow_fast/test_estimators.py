@@ -149,6 +149,20 @@ def test_parameters_may_enter_in_any_way(make_point, simulate, estimator, formul
         np.testing.assert_allclose(found.std_error[k], errors, rtol=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("formula", "truth"),
+    [
+        ("3*sin(w*x)*y**2", {"w": 2.0}),
+        ("2 + sin(w*x)*y**2", {"w": -9.0}),
+        ("a*cos(w*y) + 1", {"a": -20.0, "w": 6.0}),
+    ],
+)
+def test_the_best_of_many_local_maxima_is_found(make_point, formula, truth):
+    point = make_point(c=formula, parameters=truth, n=8000, epsilon=0.001, substeps=1)
+    found = run_batch(point, [MLE], range(64))["mle"]
+    assert (abs(found.estimate - list(truth.values())) < 5 * found.std_error).all()
+
+
 def test_failures_are_statuses(make_point):
     explosive = make_point(c="theta*x**3", parameters={"theta": 9.0})
     assert (run_batch(explosive, [MLE], range(8))["mle"].status == Status.DIVERGED).all()

@@ -142,5 +142,6 @@ def _degenerate(field: str, flaw: str) -> ModelError:
     process = "slow" if field == "sigma" else "fast"
     return ModelError(
         f"model.{field} {flaw}, but the theory needs {field}·{field}ᵀ to be invertible "
-        f"(Condition 1). Give each {process} component a noise of its own that stays away from zero."
+        f"(Condition 1). Give each {process} component a noise of its own that stays away "
+        "from zero."
     )

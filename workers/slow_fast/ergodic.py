@@ -12,7 +12,6 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtri
-from scipy.stats import qmc
 
 from ...models.errors import ModelError
 from ...models.initial import Uniform
@@ -90,6 +89,8 @@ class SimulatedPath:
 
 def _starts(system: System) -> Floats:
     """Evenly spread over the initial law, as is every eighth of them."""
+    from scipy.stats import qmc  # Slow to import, and most studies never need it.
+
     spots = qmc.Sobol(len(system.initial), rng=0).random(SYSTEMS).T
     return np.column_stack(
         [

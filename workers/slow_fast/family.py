@@ -101,11 +101,11 @@ class SlowFast(Family):
         if bias.max() > NOTABLE_BIAS:
             # Beyond first order the bias levels off, so its size is given only where it holds.
             size = f" by about {bias.max():.2g} sd" if pace(point, found) < 0.2 else ""
-            enough = float(f"{point.design['n'] * bias.max() / NOTABLE_BIAS:.2g}")
+            enough = float(f"{point.design['n'] * bias.max() / (NOTABLE_BIAS / 2):.2g}")
             notes.append(
                 f"At Δt/δ = {point.regime[1]:.3g} the state moves too far between observations, "
                 f"which biases {list(point.truth)[bias.argmax()]}{size}. With n = {enough:,.0f} "
-                f"the bias would be {NOTABLE_BIAS} sd."
+                f"the bias would be {NOTABLE_BIAS / 2} sd."
             )
         return notes
 

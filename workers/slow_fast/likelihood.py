@@ -18,6 +18,7 @@ from ..linear_algebra import apply, dot, invert
 from ..observations import Paths, Sampling
 from ..optimiser import Terms, Which, minimise, search
 from ..point import Point, Problem
+from ..survey import surveyed_start
 from ..weights import Weights
 from .conditions import require_estimable
 from .limits import limit_laws
@@ -71,7 +72,9 @@ class SlowFastLikelihood(Estimator):
             within_memory = _COARSE_FAST_STEP * problem.known[DELTA.name] / sampling.step
             if (stride := int(min(sampling.frames / _COARSE_STEPS, within_memory))) > 1:
                 coarse = _Objective(problem, paths.every(stride), self.quasi)
-        found = search(objective, coarse, problem, sampling.layout.replications)
+        # Small noise makes every local maximum sharp, so a wrong one looks as sure as the best.
+        start = surveyed_start(objective, coarse, problem, sampling.layout.replications)
+        found = search(objective, coarse, problem, len(start), start)
         estimates = found.estimates(problem.parameters)
         return estimates.failing(objective.degenerate, Status.ZERO_DIFFUSION)
 

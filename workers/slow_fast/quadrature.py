@@ -13,7 +13,6 @@ from functools import cache, lru_cache
 from typing import Any
 
 import numpy as np
-from scipy.integrate import solve_ivp
 
 from ...models.errors import ModelError
 from ...models.functions import Expr
@@ -91,6 +90,8 @@ class QuadraturePath:
     """The solution of dx̄ = c̄(x̄) dt from a fixed start."""
 
     def __init__(self, system: System) -> None:
+        from scipy.integrate import solve_ivp  # Slow to import, and other families never need it.
+
         self._system, self._law = system, frozen_law(system, system.start)
         model, start = system.model, system.start[1:-1]
         recent = deque([-math.inf], _PATIENCE)

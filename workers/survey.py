@@ -1,0 +1,79 @@
+"""A start for the optimiser where the objective may have many minima, as sin(θx) gives it."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from .estimates import Floats
+from .identifiability import with_standard_signs
+from .linear_algebra import apply, dot, invert
+from .optimiser import Objective, Terms, among, is_finite, neutral_starts, rough_minima
+from .point import Problem
+
+_FIRST, _FINER = 64, 512
+"""How many values a survey tries. The finer one is for replications that show several minima."""
+_RANGES = 3
+_SMALLEST, _LARGEST = 0.05, 50.0
+_APART = 5.0
+"""In standard errors."""
+
+
+def surveyed_start(
+    objective: Objective, coarse: Objective, problem: Problem, replications: int
+) -> Floats:
+    """The cheap objective finds the candidates, and the true one chooses between distinct ones."""
+    start, others = _candidates(coarse, problem, replications, _FIRST)
+    if (rugged := np.flatnonzero(np.isfinite(others).any(axis=(0, 2)))).size:
+        best, more = _candidates(among(coarse, rugged), problem, rugged.size, _FINER)
+        everything = np.concatenate([[best, start[rugged]], more, others[:, rugged]])
+        promise = np.full(everything.shape[:2], np.inf)
+        for row, position in zip(promise, everything, strict=True):
+            if (which := np.flatnonzero(np.isfinite(position).all(axis=1))).size:
+                row[which] = _promise(objective(position[which], rugged[which]))
+        start[rugged] = everything[promise.argmin(axis=0), np.arange(rugged.size)]
+    return start
+
+
+def _candidates(
+    objective: Objective, problem: Problem, replications: int, count: int
+) -> tuple[Floats, Floats]:
+    """The lowest rough minimum, and (start, replication, parameter) with NaN unless far from it."""
+    everyone, (values, sizes) = np.arange(replications), _spread(problem, count)
+    parts = [objective(np.tile(value, (replications, 1)), everyone) for value in values]
+    promise = _promise(Terms(*map(np.concatenate, zip(*parts, strict=True)))).reshape(count, -1)
+    # One from each range of sizes, as the very best may all lie in one wide basin.
+    ranges = np.array_split(sizes.argsort(kind="stable"), _RANGES)
+    starts = [values[members[promise[members].argmin(axis=0)]] for members in ranges]
+    starts = np.array([np.tile(neutral_starts(problem)[0], (replications, 1)), *starts])
+
+    found = rough_minima(objective, problem, starts)
+    position = with_standard_signs(problem, found.position)
+    heights = np.where(is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
+    best = heights.argmin(axis=0) * replications + everyone
+    # The curvature is that at the position before any change of sign.
+    signs = np.where(position[best] == found.position[best], 1.0, -1.0)
+    offset = (position.reshape(starts.shape) - position[best]) * signs
+    far = dot(offset, apply(found.terms.curvature[best], offset)) > _APART**2
+    distinct = far & found.converged.reshape(far.shape)
+    return position[best], np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
+
+
+def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:
+    """Values that fill any bounds or have many sizes and both signs, and how far out each is."""
+    from scipy.stats import qmc  # Slow to import, and most fits never need it.
+
+    lower, upper = problem.box
+    spots = qmc.Sobol(len(lower), rng=0).random(count)
+    reach = np.abs(2 * spots - 1)
+    free = np.sign(spots - 0.5) * _SMALLEST * (_LARGEST / _SMALLEST) ** reach
+    with np.errstate(invalid="ignore"):
+        inside = np.where(np.isfinite(lower), lower + abs(free), upper - abs(free))
+        values = np.where((lower < free) & (free < upper), free, inside)
+        values = np.where(np.isfinite(upper - lower), lower + (upper - lower) * spots, values)
+    return values, reach.max(axis=1)
+
+
+def _promise(terms: Terms) -> Floats:
+    """The value that one scoring step would reach, which forgives a wrong linear parameter."""
+    fall = dot(terms.gradient, apply(invert(terms.curvature, 1e-6)[0], terms.gradient)) / 2
+    return np.where(is_finite(terms), terms.value - fall, np.inf)
