@@ -18,6 +18,7 @@ from .template import Integers
 LONGEST_GAP = 30
 """In typical steps. After a longer gap a track goes on as a new piece."""
 MOST_SLOTS, _AMPLE_SLOTS = 512, 64
+_LONGEST_WHOLE = 2**18
 # Any layout may have this many cells, and a larger one so many for each row.
 _FREE_CELLS, _CELLS_PER_ROW = 2**24, 32
 
@@ -59,9 +60,12 @@ def typical_step(tracks: Tracks) -> float:
     return tracks.step or float(np.median(np.diff(tracks.times)[np.diff(tracks.track) == 0]))
 
 
-def own_clocks(tracks: Tracks) -> Timeline:
+def own_clocks(tracks: Tracks, *, cut: bool = False) -> Timeline:
     """Every piece starts in frame 0. Off a grid, its rows are simply numbered."""
     piece = _pieces(tracks)
+    if cut and np.bincount(piece).max() > max(_LONGEST_WHOLE, len(piece) // LANES):
+        part = np.arange(len(piece)) * LANES // len(piece)
+        piece = (np.diff(piece + part, prepend=0) > 0).cumsum()
     ticks = np.arange(len(tracks)) if tracks.frames is None else tracks.frames
     starts = ticks[np.flatnonzero(np.diff(piece, prepend=-1))]
     return Timeline(piece, ticks - starts[piece], tracks.step or math.nan)
@@ -105,9 +109,12 @@ def side_by_side(tracks: Tracks, timeline: Timeline, *, reuse: bool = True) -> P
     return _fill(tracks, timeline, timeline.frame, slot[timeline.piece], None)
 
 
-def end_to_end(tracks: Tracks, *, timed: bool) -> Packing:
-    """For particles that do not interact: pieces follow each other in slots of about one length."""
-    timeline, own_times = own_clocks(tracks), timed or tracks.step is None
+def end_to_end(tracks: Tracks, *, timed: bool, cut: bool = False) -> Packing:
+    """For particles that do not interact: pieces follow each other in slots of about one length.
+
+    With `cut`, a very long track is shared among the lanes, which loses a term or two in each.
+    """
+    timeline, own_times = own_clocks(tracks, cut=cut), timed or tracks.step is None
     if own_times:
         rank = np.arange(len(tracks)) - timeline.firsts[timeline.piece]
         timeline = replace(timeline, frame=rank, step=math.nan)
@@ -165,7 +172,8 @@ def _fill(
 
     times = timeline.times
     if times is None:
-        times = np.arange(shape[1]) * (1.0 if math.isnan(timeline.step) else timeline.step)
+        times = np.arange(shape[1], dtype=np.float64)
+        times *= 1.0 if math.isnan(timeline.step) else timeline.step
     starts = np.zeros(shape, bool)
     starts.ravel()[cells[timeline.firsts]] = True
     state = [tracks.positions] + [tracks.velocities] * (tracks.velocities is not None)

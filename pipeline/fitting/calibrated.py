@@ -29,7 +29,7 @@ class Calibration(Displayed):
 
     `estimate`, `lower` and `upper` are corrected for bias. `coverage` is that of the estimator's
     own 95% interval in the `ok` replications, which were simulated at `truth`. `N` or `T`, each
-    by itself, would give the half-width `wanted`; they are infinite where more does not help.
+    by itself, would give the half-width `wanted`; they are infinite where more helps little.
     """
     fit: Fit
     study: Study
@@ -78,13 +78,13 @@ class Calibration(Displayed):
     def _remarks(self) -> Iterator[str]:
         table = self.table
         short = table.index[wilson(table["coverage"], table["ok"])[1] < LEAST_COVERAGE]
-        if len(short):
-            yield f"The fit's interval covers too seldom for {', '.join(short)}: use the corrected one."
+        if names := ", ".join(short):
+            yield f"The fit's interval covers too seldom for {names}: use the corrected one."
         elif table["coverage"].notna().any():
             yield f"No interval is shown to cover less than {LEAST_COVERAGE:.0%} of the time."
         large = table["bias"].abs() > (_LARGE_BIAS * table["truth"].abs()).clip(lower=table["sd"])
-        if large.any():
-            yield f"For {', '.join(table.index[large])} the bias is so large that its correction is rough."
+        if names := ", ".join(table.index[large]):
+            yield f"For {names} the bias is so large that its correction is rough."
         if failed := table["failed"].max():
             yield f"{failed:,.0f} of the simulated fits failed, and the measures leave them out."
         if self.fit.robust or self.fit.verdict == FAILS:

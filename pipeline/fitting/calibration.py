@@ -85,7 +85,7 @@ def calibrate(
     point = replace(point, design={**point.design, "substeps": int(results["substeps"].item())})
     factors = growth_factors(point, fit.estimator, half_width / table["wanted"])
     sizes = {"N": len(fit.tracks.labels), "T": point.design["T"]}
-    sizes = {str(name): sizes[name] for name in factors}
+    sizes = {name: size for name, size in sizes.items() if name in factors}
     needed = factors * pd.Series(sizes)
     table = table.join(needed.apply(lambda size: np.ceil(size) if size.name == "N" else size))
     return Calibration(table, fit, study, store, sizes, tuple(notes))

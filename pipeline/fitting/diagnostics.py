@@ -5,12 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 import xarray as xr
 from scipy.special import chdtrc, ndtri
 
 from ...storage.tracks import Tracks
+from ...workers.estimates import Floats
 from ...workers.observer import CAUTION, FAILS, OK, Evidence, Finding
 from ..verdicts.digits import counted
 
@@ -104,25 +106,28 @@ class Residuals:
     @cached_property
     def size(self) -> Finding:
         """The worst of each component's mean and variance, and of the products of two."""
-        z, names = self.values, self._evidence.components
-        claims = [(f"a mean in {name} of", z[:, k], 0) for k, name in enumerate(names)]
-        for i, j in zip(*np.triu_indices(len(names)), strict=True):
-            what = f"a covariance between {names[i]} and {names[j]} of"
-            claims.append((f"a variance in {names[i]} of" if i == j else what, (i, j), int(i == j)))
+        z, found = self.values, []
         # Successive residuals of some estimators are correlated by design.
         spread = math.sqrt((1 + 2 * self._evidence.lag_one) / len(z))
-        found = []
-        for what, series, expected in claims:
-            series = z[:, series[0]] * z[:, series[1]] if isinstance(series, tuple) else series
+        reach = -ndtri(FALSE_ALARM / (z.shape[1] * (z.shape[1] + 3)))
+        for what, series, expected in self._moments():
             value, error = series.mean(), max(series.std(), math.sqrt(1 + expected)) * spread
-            if abs(value - expected) > -ndtri(FALSE_ALARM / 2 / len(claims)) * error:
-                text = f"The residuals have {what} {value:.3g}, where the model expects {expected}."
+            if abs(value - expected) > reach * error:
+                text = f"The residuals have {what} of {value:.3g}, and should have {expected}."
                 found.append((abs(value - expected), value, text))
         if not found:
             text = "The residuals have mean 0 and variance 1 in each component, within chance."
             return Finding("size", OK, float(np.mean(z**2)), text)
         miss, value, text = max(found)
         return Finding("size", FAILS if miss > _LARGE_SHIFT else CAUTION, value, text)
+
+    def _moments(self) -> Iterator[tuple[str, Floats, int]]:
+        columns = list(zip(self._evidence.components, self.values.T, strict=True))
+        for name, z in columns:
+            yield f"a mean in {name}", z, 0
+            yield f"a variance in {name}", z**2, 1
+        for (name, z), (other, w) in combinations(columns, 2):
+            yield f"a covariance between {name} and {other}", z * w, 0
 
     @cached_property
     def tails(self) -> Finding:
@@ -134,8 +139,8 @@ class Residuals:
         worst, tracks = squares.max(axis=1).argmax(), self._tracks
         row = self.rows[worst]
         text += (
-            f", so their tails are heavy. The largest is {np.sqrt(squares[worst].max()):.3g} sd, at "
-            f"time {tracks.times[row]:.10g} in track {tracks.labels[tracks.track[row]]!r}."
+            f", so their tails are heavy. The largest is {np.sqrt(squares[worst].max()):.3g} sd, "
+            f"at time {tracks.times[row]:.10g} in track {tracks.labels[tracks.track[row]]!r}."
         )
         if excess < _LARGE_KURTOSIS:
             return Finding("tails", CAUTION, excess, text)
@@ -159,8 +164,9 @@ def scatter(evidence: Evidence, which: list[int]) -> Finding | None:
     # Tracks carry unequal shares of the information, so they count as fewer than they are.
     if not len(which) * chdtrc(freedom / 2, freedom / 2 * ratios[worst] ** 2) < FALSE_ALARM:
         return None
+    name = evidence.estimates.parameters[which[worst]]
     text = (
-        f"Tracks, or stretches of them, disagree about {evidence.estimates.parameters[which[worst]]} "
-        f"{ratios[worst]:.2g} times as much as the model allows, so the estimate is an average."
+        f"Tracks, or stretches of them, disagree about {name} {ratios[worst]:.2g} times as much "
+        "as the model allows, so the estimate is an average."
     )
     return Finding("scatter", CAUTION, float(ratios[worst]), text)

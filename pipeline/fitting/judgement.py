@@ -13,6 +13,7 @@ from ...workers.estimator import Estimator
 from ...workers.linear_algebra import outer
 from ...workers.observer import CAUTION, FAILS, OK, Evidence, Finding
 from ...workers.point import Problem
+from .dependence import dependence
 from .diagnostics import ENOUGH_CLUSTERS, Residuals, scatter
 from .result import Fit, limits
 from .separation import entanglement
@@ -27,10 +28,13 @@ def judge(
     held: Mapping[str, float],
     notes: Sequence[Finding],
 ) -> Fit:
-    """The errors are the estimator's own, as in a study, unless the residuals speak against them."""
+    """The errors are the estimator's own, as in a study, unless a residual check objects."""
     estimates, residuals = evidence.estimates, Residuals(evidence, tracks)
     shown = [k for k, name in enumerate(estimates.parameters) if name not in lost]
-    findings = [*residuals.findings(), *filter(None, [scatter(evidence, shown)])]
+    findings = [*residuals.findings()]
+    findings += filter(
+        None, [dependence(residuals, tracks, evidence.lag_one), scatter(evidence, shown)]
+    )
     doubted = any(finding.verdict != OK for finding in findings if finding.check != "data")
     robust = doubted and evidence.robust is not None
     if doubted:
@@ -88,7 +92,7 @@ def _on_bounds(problem: Problem, estimates: Estimates) -> Iterator[Finding]:
         for name, value in zip(estimates.parameters, estimates.estimate[0], strict=True):
             if np.isclose(value, problem.bounds_of(name), rtol=1e-9, atol=0).any():
                 text = (
-                    f"{name} is held at its bound {value:g}, and the data prefer a value beyond it. "
+                    f"{name} is held at its bound {value:g}, and the data prefer a value beyond. "
                     "Widen the bound or, if the value is sure, move it to [known]."
                 )
                 yield Finding("bounds", FAILS, float(value), text)

@@ -72,7 +72,8 @@ class Request(BaseModel):
 
     def _scale(self, name: str, design: Mapping[str, Any]) -> float:
         tables = [{**design, **table} for table in self.points or [{}]]
-        values = {v for t in tables for v in _listed(self.known.get(name, t.get(name, [])))}
+        values = {value for table in tables for value in _listed(table.get(name, []))}
+        values = {self.known[name]} if name in self.known else values
         if len(values) != 1:
             raise StudyError(
                 f"The model needs one value of {name}, which a fit does not estimate. "
@@ -100,7 +101,7 @@ def read_request(
         for name in own.known.keys() & own.parameters.keys():
             raise StudyError(f"{where}known.{name}: it is in [parameters] too. Keep one of them.")
         added = {"known": own.known | {**(known or {})}, "bounds": own.bounds | {**(bounds or {})}}
-        request = Request(**fields | added | {"model": own.model})
+        request = Request.model_validate(dict(own) | added)
     except ValidationError as error:
         raise StudyError(where + "\n".join(explain(error, file_keys()))) from None
     kept = {name: ends for name, ends in request.bounds.items() if name not in request.known}

@@ -22,7 +22,7 @@ from ..verdicts.markup import Table
 from ..verdicts.page import Line, Page
 
 STYLES = {OK: "holds", CAUTION: "undecided", FAILS: "fails"}
-_ABOUT_RESIDUALS = ("autocorrelation", "size", "tails")
+_ABOUT_RESIDUALS = ("autocorrelation", "size", "tails", "state")
 
 
 class Displayed:

@@ -54,19 +54,16 @@ def entanglement(names: Sequence[str], estimate: Floats, covariance: Floats) -> 
     error = np.sqrt(np.diagonal(covariance))
     with np.errstate(all="ignore"):
         correlation = np.nan_to_num(np.triu(covariance / np.outer(error, error), 1))
-    i, j = np.unravel_index(np.abs(correlation).argmax(), correlation.shape)
+    i, j = divmod(int(np.abs(correlation).argmax()), len(names))
     value = float(correlation[i, j])
     if abs(value) < ENTANGLED:
-        text = "The data separate the parameters"
-        text += f": the largest correlation is {value:.2f}, of {names[i]} and {names[j]}" * bool(
-            i != j
-        )
+        largest = f": the largest correlation is {value:.2f}, of {names[i]} and {names[j]}"
+        text = "The data separate the parameters" + largest * (i != j)
         return Finding("separation", OK, value, text + ".")
-    pair = np.ix_([i, j], [i, j])
+    known = _combination(names[i], names[j], estimate[[i, j]], covariance[np.ix_([i, j], [i, j])])
     text = (
         f"These data can hardly separate {names[i]} and {names[j]} (correlation {value:.4g}), "
-        f"which their errors reflect.{_combination(names[i], names[j], estimate[[i, j]], covariance[pair])}"
-        " If you know one, put it in [known]."
+        f"which their errors reflect.{known} If you know one, put it in [known]."
     )
     return Finding("separation", CAUTION, value, text)
 
@@ -81,8 +78,8 @@ def _combination(first: str, second: str, estimate: Floats, covariance: Floats) 
         (f"{second}/{first}", ratio, (-ratio / estimate[0], 1 / estimate[0])),
     )
     for name, value, slopes in candidates[:: 1 if weight > 0 else -1]:
-        if (error := np.sqrt(slopes @ covariance @ slopes)) < abs(value) / 3:
-            return f" They do give {name} = {' ± '.join(to_its_error(error, value, error))}."
+        if (error := float(np.sqrt(slopes @ covariance @ slopes))) < abs(value) / 3:
+            return f" They do give {name} = {' ± '.join(to_its_error(error, float(value), error))}."
     return ""
 
 

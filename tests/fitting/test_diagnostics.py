@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from sdestudy.models.catalogue import build_model
 from sdestudy.pipeline import FitWarning, fit, plot_residual_autocorrelation, simulate
 from sdestudy.storage.errors import DataError
 
@@ -152,3 +153,24 @@ def test_slow_fast_checks():
     )
     assert wrong.diagnostics.loc["noise", "value"] == pytest.approx(0.01, rel=0.04)
     assert wrong.std_error["theta"] == pytest.approx(right.std_error["theta"], rel=0.02)
+
+
+@pytest.mark.parametrize("estimator", ["partial", "noisy-likelihood"])
+@pytest.mark.parametrize(
+    ("drift", "diffusion", "message"),
+    [
+        ("-gamma*v + 2*x - x**3", "0.7", "drift misses how it varies with x"),
+        ("-gamma*v - x", "sqrt(0.5 + v**2/4)", "diffusion misses how it varies with the velocity"),
+    ],
+)
+def test_a_wrong_formula_shows_against_the_state(drift, diffusion, message, estimator):
+    paths = simulate(
+        build_model({"family": "kinetic", "drift": drift, "diffusion": diffusion}),
+        parameters={"gamma": 1.0},
+        initial={"x": {"low": -2, "high": 2}, "v": 0},
+        design={"N": 20, "n": 1000, "T": 10.0},
+        velocities=False,
+    )
+    state = fit(paths, "kinetic-ou", estimator=estimator).diagnostics.loc["state"]
+    assert state["verdict"] == "fails"
+    assert message in state["message"]

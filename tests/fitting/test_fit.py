@@ -128,8 +128,8 @@ def test_velocities_are_used_only_if_they_were_measured():
 
 def test_a_file_with_only_a_model_and_its_tables(tmp_path, table, fitted):
     (tmp_path / "m.toml").write_text(
-        '[model]\nname = "kinetic-ou"\n[known]\nalpha = 1.5\nnoise = 0.4\n[bounds]\ngamma = [0, 9]\n'
-        "[parameters]\nsigma = 1\nkappa = 1\ngamma = [1, 2]\n"
+        '[model]\nname = "kinetic-ou"\n[known]\nalpha = 1.5\nnoise = 0.4\n'
+        "[bounds]\ngamma = [0, 9]\n[parameters]\nsigma = 1\nkappa = 1\ngamma = [1, 2]\n"
     )
     found = fit(table, tmp_path / "m.toml", frame_rate=25)
     assert list(found.table.index) == ["sigma", "kappa", "gamma"]

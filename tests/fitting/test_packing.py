@@ -50,3 +50,10 @@ def test_a_crowd_in_one_frame_of_a_long_film_is_refused_before_it_is_laid_out():
     tracks = tracks_at([np.arange(100_000), *[np.arange(2)] * 50_000])
     with pytest.raises(DataError, match="the limit is"):
         side_by_side(tracks, one_clock(tracks, timed=False))
+
+
+def test_one_very_long_track_can_be_shared_among_the_lanes():
+    tracks = tracks_at([np.arange(300_000)])
+    packing = end_to_end(tracks, timed=False, cut=True)
+    assert packing.paths.values.size == len(tracks)
+    np.testing.assert_array_equal(packing.by_row(packing.paths.as_array()[0]), tracks.positions)

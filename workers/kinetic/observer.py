@@ -87,10 +87,10 @@ class KineticObserver(Observer):
         return np.hstack([x[firsts], v * np.sqrt(max(1 - spurious, 0.1))])
 
 
-def _pack(model: Model, tracks: Tracks) -> Packing:
+def _pack(model: Model, tracks: Tracks, *, cut: bool) -> Packing:
     on_a_grid = tracks.frames is not None and tracks.synchronous
     if not (model.interacts or (model.is_timed and on_a_grid)):
-        return end_to_end(tracks, timed=model.is_timed)
+        return end_to_end(tracks, timed=model.is_timed, cut=cut)
     timeline = one_clock(tracks, timed=model.is_timed)
     first, last = timeline.lives
     if not on_a_grid and len(tracks) < _LEAST_SHARED * (last - first + 1).sum():
@@ -106,7 +106,7 @@ def _components(dim: int, velocities: bool) -> tuple[str, ...]:
 
 
 def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks) -> Evidence:
-    packing = _pack(problem.model, tracks)
+    packing = _pack(problem.model, tracks, cut=True)
     found = estimator.examine(problem, packing.paths)
     residuals = packing.by_row(found.innovations)
     names = _components(tracks.dim, False) + _components(tracks.dim, True)
@@ -126,7 +126,7 @@ def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks
 
 
 def _contrast_evidence(estimator: Contrast, problem: Problem, tracks: Tracks) -> Evidence:
-    packing, weighting = _pack(problem.model, tracks), estimator.weighting
+    packing, weighting = _pack(problem.model, tracks, cut=False), estimator.weighting
     paths = packing.paths
     estimates = estimator.fit(problem, paths)
     objective, position = ContrastObjective(problem, weighting, paths), estimates.estimate

@@ -40,7 +40,7 @@ def _never_meet(tracks: Tracks) -> bool:
 
 
 def _alone(model: Model) -> Model:
-    """A lone particle is its own mean and only partner, and no outside field as a filter assumes."""
+    """A lone particle is its own mean and partner, which a filter would take for a given field."""
     try:
         for name, text in (("xj", "x"), ("vj", "v"), ("pair", ""), ("mean", "")):
             model = model.rewritten(name, text)
