@@ -6,3 +6,4 @@ from .initial import Uniform as Uniform
 from .kinetic.hypoelliptic import integrated_model as integrated_model
 from .kinetic.hypoelliptic import is_hypoelliptic as is_hypoelliptic
 from .kinetic.model import KineticModel as KineticModel
+from .slow_fast.model import SlowFastModel as SlowFastModel

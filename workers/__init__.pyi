@@ -10,3 +10,6 @@ from .kinetic.mean_field import mean_field_limit as mean_field_limit
 from .observations import Paths as Paths
 from .point import Point as Point
 from .point import Problem as Problem
+from .slow_fast.averaging import averaged_path as averaged_path
+from .slow_fast.averaging import fisher_information as fisher_information
+from .slow_fast.averaging import invariant_law as invariant_law
