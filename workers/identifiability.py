@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 import sympy
+from numpy.typing import NDArray
 
 from ..models.base import Model
 from ..models.errors import ModelError
@@ -27,7 +30,7 @@ def refuse_unidentifiable(problem: Problem, truth: Mapping[str, float]) -> None:
             if len(names) > 1
             else f"No data could identify {names[0]}: it has no effect on the model. Remove it."
         )
-    (standard,) = with_standard_signs(problem, np.array([list(truth.values())]))
+    (standard,), _ = standardised(problem, np.array([list(truth.values())]))
     pairs = zip(truth, standard, strict=True)
     if changed := [f"{name} = {value:g}" for name, value in pairs if value != truth[name]]:
         raise ModelError(
@@ -56,36 +59,68 @@ def confounded(
     return [name for name, ok in zip(parameters, identified, strict=True) if informative and not ok]
 
 
-def with_standard_signs(problem: Problem, position: Floats) -> Floats:
-    """Of the values that differ only in signs that no data show, choose one, within the bounds.
+def standardised(problem: Problem, position: Floats) -> tuple[Floats, Floats]:
+    """Of the values with the same law, the standard one in the bounds, and its changes of sign.
 
-    So σ is positive, and in K·tanh(x/l) it is l that is, as the more deeply nested of the two.
+    σ is positive. In K·tanh(x/l) it is l that is, as the more deeply nested of the two. In
+    A·sin(ωt + φ), A and ω are positive and φ is within ±π.
     """
     lower, upper = problem.box
-    for positive, signs in _sign_symmetries(problem.model, problem.parameters):
-        flipped = position * signs
-        allowed = ((lower <= flipped) & (flipped <= upper)).all(axis=1)
-        position = np.where((allowed & (position[:, positive] < 0))[:, None], flipped, position)
-    return position
+    phases, reflections = _symmetries(problem.model, problem.parameters)
+    centre = np.clip(0.0, np.minimum(lower + np.pi, upper), np.maximum(upper - np.pi, lower))
+
+    def if_allowed(
+        moved: Floats, wanted: NDArray[np.bool_] | bool
+    ) -> tuple[Floats, NDArray[np.bool_]]:
+        moved = moved - np.where(phases, np.round((moved - centre) / math.tau) * math.tau, 0.0)
+        return moved, (wanted & ((lower <= moved) & (moved <= upper)).all(axis=1))[:, None]
+
+    signs = np.ones_like(position)
+    for positive, flips, shifts in reflections:
+        moved, taken = if_allowed(position * flips + shifts, position[:, positive] < 0)
+        position, signs = np.where(taken, moved, position), np.where(taken, signs * flips, signs)
+    moved, taken = if_allowed(position, True)
+    return np.where(taken, moved, position), signs
+
+
+def oscillates_in(model: Model, parameters: Sequence[str]) -> list[bool]:
+    """Whether each is inside a periodic function, where a fit meets many local minima."""
+    waves = sympy.Tuple(*sympy.Tuple(*model.law).atoms(sympy.sin, sympy.cos, sympy.tan))
+    return [waves.has(symbol(name)) for name in parameters]
+
+
+class _Reflection(NamedTuple):
+    """Multiplying by `flips` and adding `shifts` keeps the law, and changes one chosen sign."""
+
+    positive: int
+    flips: Floats
+    shifts: Floats
 
 
 @lru_cache(maxsize=256)
-def _sign_symmetries(model: Model, parameters: tuple[str, ...]) -> list[tuple[int, Floats]]:
-    """Changes of sign that keep the law, each with the parameter that it makes positive."""
-    values, law = _generic_values(model), sympy.Tuple(*model.law)
+def _symmetries(model: Model, parameters: tuple[str, ...]) -> tuple[list[bool], list[_Reflection]]:
+    """Which parameters are phases, and the reflections, each of which spares the earlier signs."""
+    values, units = _generic_values(model), np.eye(len(parameters))
+    generic = np.array([values[name] for name in parameters])
     unchanged = on_random_states(model.law, values)
-    depths = [_depth(law, symbol(name)) for name in parameters]
-    found: list[tuple[int, Floats]] = []
+
+    def keeps_the_law(position: Floats) -> bool:
+        moved = on_random_states(model.law, values | dict(zip(parameters, position, strict=True)))
+        return np.allclose(moved, unchanged, rtol=1e-7, atol=1e-13, equal_nan=True)
+
+    waves = zip(oscillates_in(model, parameters), units, strict=True)
+    phases = [wave and keeps_the_law(generic + math.tau * unit) for wave, unit in waves]
+    depths = [_depth(sympy.Tuple(*model.law), symbol(name)) for name in parameters]
+    found: list[_Reflection] = []
     for size in range(1, 4 if len(parameters) < 10 else 3):
         for chosen in combinations(range(len(parameters)), size):
-            # Leaving the earlier changes' parameters alone keeps those positive.
-            if any(positive in chosen for positive, _ in found):
-                continue
-            flipped = values | {parameters[k]: -values[parameters[k]] for k in chosen}
-            if np.allclose(on_random_states(model.law, flipped), unchanged, 1e-9, 0, True):
-                signs = np.where(np.isin(np.arange(len(parameters)), chosen), -1.0, 1.0)
-                found.append((max(chosen, key=depths.__getitem__), signs))
-    return found
+            signed = [k for k in chosen if not phases[k]]
+            for shifts in [0 * generic, *(np.pi * units[phases])]:
+                flips = 1 - 2 * units[list(chosen)].sum(axis=0)
+                new = signed and not any(each.positive in chosen for each in found)
+                if new and keeps_the_law(generic * flips + shifts):
+                    found.append(_Reflection(max(signed, key=depths.__getitem__), flips, shifts))
+    return phases, found
 
 
 def _depth(expression: Expr, inner: Expr) -> int:

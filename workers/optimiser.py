@@ -14,11 +14,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .estimates import Estimates, Floats, Status
-from .identifiability import standardised
+from .identifiability import oscillates_in, standardised
 from .linear_algebra import apply, dot, given, invert, outer
 from .point import Problem
 
 Which = NDArray[np.intp]
+
+LARGEST_START = 50.0
 
 
 class Terms(NamedTuple):
@@ -98,7 +100,13 @@ def rough_minima(objective: Objective, problem: Problem, starts: Floats) -> Mini
         ]
         return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
-    return minimise(from_all, np.concatenate(starts), problem.box, 0.3, 20)
+    # A long step in a frequency could land on an alias, which fits as well as the truth.
+    waves = oscillates_in(problem.model, problem.parameters)
+    lower, upper = problem.box
+    named = np.abs([*neutral_starts(problem), *np.nan_to_num(problem.box, posinf=0, neginf=0)])
+    reach = np.where(waves, 2 * np.maximum(named.max(axis=0), LARGEST_START), np.inf)
+    bounds = np.maximum(lower, -reach), np.minimum(upper, reach)
+    return minimise(from_all, np.concatenate(starts), bounds, 0.3, 20)
 
 
 def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
@@ -110,15 +118,8 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
     return found.position[best]
 
 
-def search(
-    objective: Objective,
-    coarse: Objective,
-    problem: Problem,
-    replications: int,
-    start: Floats | None = None,
-) -> Minimum:
-    """Minimise from the `best_start` of a cheaper objective, or of this one where that misleads."""
-    start = best_start(coarse, problem, replications) if start is None else start
+def search(objective: Objective, coarse: Objective, problem: Problem, start: Floats) -> Minimum:
+    """Minimise from a start that a cheaper objective gave, and start anew where that misled."""
     found = minimise(objective, start, problem.box)
     lost = np.flatnonzero(~found.converged | invert(found.terms.curvature)[1])
     if lost.size and coarse is not objective:

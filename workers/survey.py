@@ -5,26 +5,36 @@ from __future__ import annotations
 import numpy as np
 
 from .estimates import Floats
-from .identifiability import with_standard_signs
 from .linear_algebra import apply, dot, invert
-from .optimiser import Objective, Terms, among, is_finite, neutral_starts, rough_minima
+from .optimiser import (
+    LARGEST_START,
+    Objective,
+    Terms,
+    among,
+    is_finite,
+    neutral_starts,
+    rough_minima,
+)
 from .point import Problem
 
 _FIRST, _FINER = 64, 512
 """How many values a survey tries. The finer one is for replications that show several minima."""
 _RANGES = 3
-_SMALLEST, _LARGEST = 0.05, 50.0
+_SMALLEST = 0.05
 _APART = 5.0
 """In standard errors."""
 
 
 def surveyed_start(
-    objective: Objective, coarse: Objective, problem: Problem, replications: int
+    objective: Objective, coarse: Objective, problem: Problem, steady: Floats
 ) -> Floats:
-    """The cheap objective finds the candidates, and the true one chooses between distinct ones."""
-    start, others = _candidates(coarse, problem, replications, _FIRST)
+    """The cheap objective finds the candidates, and the true one chooses between distinct ones.
+
+    `steady` is (replication, parameter): NaN for the parameters to survey, and else their start.
+    """
+    start, others = _candidates(coarse, problem, steady, _FIRST)
     if (rugged := np.flatnonzero(np.isfinite(others).any(axis=(0, 2)))).size:
-        best, more = _candidates(among(coarse, rugged), problem, rugged.size, _FINER)
+        best, more = _candidates(among(coarse, rugged), problem, steady[rugged], _FINER)
         everything = np.concatenate([[best, start[rugged]], more, others[:, rugged]])
         promise = np.full(everything.shape[:2], np.inf)
         for row, position in zip(promise, everything, strict=True):
@@ -35,24 +45,25 @@ def surveyed_start(
 
 
 def _candidates(
-    objective: Objective, problem: Problem, replications: int, count: int
+    objective: Objective, problem: Problem, steady: Floats, count: int
 ) -> tuple[Floats, Floats]:
     """The lowest rough minimum, and (start, replication, parameter) with NaN unless far from it."""
+    replications, surveyed = len(steady), np.isnan(steady)
     everyone, (values, sizes) = np.arange(replications), _spread(problem, count)
-    parts = [objective(np.tile(value, (replications, 1)), everyone) for value in values]
+    parts = [objective(np.where(surveyed, value, steady), everyone) for value in values]
     promise = _promise(Terms(*map(np.concatenate, zip(*parts, strict=True)))).reshape(count, -1)
     # One from each range of sizes, as the very best may all lie in one wide basin.
-    ranges = np.array_split(sizes.argsort(kind="stable"), _RANGES)
+    ranges = np.array_split(sizes[:, surveyed[0]].max(axis=1).argsort(kind="stable"), _RANGES)
     starts = [values[members[promise[members].argmin(axis=0)]] for members in ranges]
-    starts = np.array([np.tile(neutral_starts(problem)[0], (replications, 1)), *starts])
+    starts = np.where(
+        surveyed, [np.tile(neutral_starts(problem)[0], (replications, 1)), *starts], steady
+    )
 
-    found = rough_minima(objective, problem, starts)
-    position = with_standard_signs(problem, found.position)
+    found = rough_minima(objective, problem, starts).standardised(problem)
+    position = found.position
     heights = np.where(is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
     best = heights.argmin(axis=0) * replications + everyone
-    # The curvature is that at the position before any change of sign.
-    signs = np.where(position[best] == found.position[best], 1.0, -1.0)
-    offset = (position.reshape(starts.shape) - position[best]) * signs
+    offset = position.reshape(starts.shape) - position[best]
     far = dot(offset, apply(found.terms.curvature[best], offset)) > _APART**2
     distinct = far & found.converged.reshape(far.shape)
     return position[best], np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
@@ -65,12 +76,12 @@ def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:
     lower, upper = problem.box
     spots = qmc.Sobol(len(lower), rng=0).random(count)
     reach = np.abs(2 * spots - 1)
-    free = np.sign(spots - 0.5) * _SMALLEST * (_LARGEST / _SMALLEST) ** reach
+    free = np.sign(spots - 0.5) * _SMALLEST * (LARGEST_START / _SMALLEST) ** reach
     with np.errstate(invalid="ignore"):
         inside = np.where(np.isfinite(lower), lower + abs(free), upper - abs(free))
         values = np.where((lower < free) & (free < upper), free, inside)
         values = np.where(np.isfinite(upper - lower), lower + (upper - lower) * spots, values)
-    return values, reach.max(axis=1)
+    return values, reach
 
 
 def _promise(terms: Terms) -> Floats:

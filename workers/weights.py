@@ -12,7 +12,7 @@ from ..models.base import names_in
 from ..models.functions import Expr, numeric, symbol
 from ..models.structure import solve_weights
 from .estimates import Floats
-from .identifiability import with_standard_signs
+from .identifiability import standardised
 from .optimiser import neutral_starts
 from .point import Problem
 
@@ -34,7 +34,7 @@ class Weights:
         places, inverse = self._inverse
         solved = self._call(inverse, values, problem.known)
         start[:, places] = np.where(np.isfinite(solved), solved, start[:, places])
-        return with_standard_signs(problem, start)
+        return standardised(problem, start)[0]
 
     @cached_property
     def _with_slopes(self) -> Callable[..., Any]:

@@ -148,6 +148,20 @@ def test_signs_that_no_data_show_are_reported_one_way(kinetic_point, estimates_o
         assert np.all(found.estimate[found.status == Status.OK][:, 1:4] > 0)
 
 
+@pytest.mark.parametrize(
+    ("drift", "truth"),
+    [
+        ("-v + A*sin(w*t + phase)", {"A": 5.0, "w": 9.0, "phase": -2.0}),
+        ("-v - K*pair(sin(x - xj - lag))", {"K": 5.0, "lag": 0.4}),
+    ],
+)
+def test_frequencies_and_phases_are_found_among_their_aliases(
+    kinetic_point, estimates_of, drift, truth
+):
+    found = estimates_of(kinetic_point((drift, "1"), truth, N=50, n=400), 32)["complete"]
+    assert np.all(abs(found.estimate - list(truth.values())) < 4.5 * found.std_error)
+
+
 FAILURES = {
     Status.DIVERGED: (("a*x**3", "s"), {"T": 50.0, "substeps": 1}),
     Status.SINGULAR: (("-v - a*(x - mean(x))", "s"), {"N": 1}),

@@ -12,27 +12,38 @@ from ...models.base import names_in
 from ...models.functions import Expr, symbol
 from ...models.kinetic.model import KineticModel
 from ..estimates import Estimates, Floats, Status
+from ..identifiability import oscillates_in
 from ..kernels.expressions import derivative
 from ..linear_algebra import symmetric, triangle
 from ..observations import Paths
-from ..optimiser import Terms, Which, search
+from ..optimiser import Terms, Which, best_start, neutral_starts, search
 from ..point import Problem
 from ..sums import STEP, Product, vanishing
+from ..survey import surveyed_start
 from .sums import PathSums, Summands, changes
 from .weighting import Weighting
 
 # The search for a start sees about this many frames, or more if there are few particles.
-_COARSE_FRAMES, _COARSE_TERMS = 24, 2000
+_COARSE_FRAMES, _FRAMES_FOR_WAVES, _COARSE_TERMS = 24, 100, 2000
 
 
 def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Estimates:
     """The start comes from every so many frames, which say nearly as much about the drift."""
     layout, frames = paths.sampling.layout, paths.sampling.frames
-    stride = max(1, frames // max(_COARSE_FRAMES, _COARSE_TERMS // layout.particles))
+    waves = oscillates_in(problem.model, problem.parameters)
+    fewest = _FRAMES_FOR_WAVES if any(waves) else _COARSE_FRAMES
+    stride = max(1, frames // max(fewest, _COARSE_TERMS // layout.particles))
     stride = 1 if paths.sampling.gaps else stride
     objective = ContrastObjective(problem, weighting, paths)
     coarse = ContrastObjective(problem, weighting, paths.every(stride)) if stride > 1 else objective
-    found = search(objective, coarse, problem, layout.replications).estimates(problem.parameters)
+    start = best_start(coarse, problem, layout.replications)
+    if any(waves):
+        # A survey ranks values fairly only if the diffusion is about right.
+        in_drift = np.isin(problem.parameters, names_in(*cast(KineticModel, problem.model).b))
+        steady = np.where(in_drift, neutral_starts(problem)[0], start)
+        start = surveyed_start(objective, coarse, problem, np.where(waves, np.nan, steady))
+    least = search(objective, coarse, problem, start)
+    found = least.estimates(problem.parameters)
     return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)
 
 

@@ -35,7 +35,9 @@ def limit_laws(point: Point, factor: float) -> dict[str, Limit]:
             )
             variance[(smaller < variance / 2) | ~np.isfinite(error)] = np.inf
         doubled = variances(precision(found, 2 * factor).mean(axis=0))
-    cause = f"N = {particles:g} is small: the variance exceeds its limit by a term of order 1/N"
+    cause = (
+        f"N = {particles:g} is small: the variance differs from its limit by a term of order 1/N"
+    )
     if particles == 1:
         cause = f"T = {dynamics.horizon:g} is short for one particle to reach the limit"
     coarse = (

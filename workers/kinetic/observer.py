@@ -17,8 +17,8 @@ from ...storage.tracks.tracks import axis_names
 from ..estimates import Estimates, Floats
 from ..estimator import Estimator
 from ..linear_algebra import invert
-from ..observer import Evidence, Observer
-from ..optimiser import search
+from ..observer import FAILS, Evidence, Observer
+from ..optimiser import best_start, search
 from ..packing import Packing, Timeline, end_to_end, one_clock, side_by_side
 from ..point import Problem
 from .contrast import Contrast
@@ -27,6 +27,7 @@ from .iterative import ContrastObjective
 from .likelihood.estimator import Likelihood
 from .reduction import reduced
 from .resolution import (
+    VAGUE,
     contrast_bias,
     friction_error,
     inertia,
@@ -113,6 +114,7 @@ def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks
     noise = {**problem.known, **found.position}.get("noise")
     terms = int(np.isfinite(residuals).all(axis=1).sum()) * tracks.dim
     vagueness = friction_error(cast(KineticModel, problem.model), found.estimates)
+    step = inertia(found.friction_step, terms, vagueness)
     return Evidence(
         found.estimates,
         found.position,
@@ -121,7 +123,8 @@ def _likelihood_evidence(estimator: Likelihood, problem: Problem, tracks: Tracks
         names[: residuals.shape[1]],
         robust=found.robust,
         clusters=found.clusters,
-        findings=(inertia(found.friction_step, terms, vagueness), noise_level(noise, tracks)),
+        findings=(step, noise_level(noise, tracks)),
+        open_ended=step.message if step.verdict == FAILS and vagueness > VAGUE else "",
     )
 
 
@@ -131,7 +134,7 @@ def _contrast_evidence(estimator: Contrast, problem: Problem, tracks: Tracks) ->
     estimates = estimator.fit(problem, paths)
     objective, position = ContrastObjective(problem, weighting, paths), estimates.estimate
     if not np.isfinite(position).all():
-        position = search(objective, objective, problem, 1).position
+        position = search(objective, objective, problem, best_start(objective, problem, 1)).position
     information = objective(position, np.arange(1)).curvature[0]
     values = dict(zip(problem.parameters, position[0].tolist(), strict=True))
 

@@ -73,8 +73,9 @@ class SlowFastLikelihood(Estimator):
             if (stride := int(min(sampling.frames / _COARSE_STEPS, within_memory))) > 1:
                 coarse = _Objective(problem, paths.every(stride), self.quasi)
         # Small noise makes every local maximum sharp, so a wrong one looks as sure as the best.
-        start = surveyed_start(objective, coarse, problem, sampling.layout.replications)
-        found = search(objective, coarse, problem, len(start), start)
+        unknown = np.full((sampling.layout.replications, len(problem.parameters)), np.nan)
+        start = surveyed_start(objective, coarse, problem, unknown)
+        found = search(objective, coarse, problem, start)
         estimates = found.estimates(problem.parameters)
         return estimates.failing(objective.degenerate, Status.ZERO_DIFFUSION)
 

@@ -7,15 +7,16 @@ from numpy.typing import NDArray
 
 from ....models.kinetic.linear import linear_form
 from ...estimates import Floats
-from ...identifiability import with_standard_signs
-from ...linear_algebra import apply, dot, invert, outer
-from ...optimiser import Minimum, Terms, Which, minimise
+from ...linear_algebra import apply, dot, invert
+from ...optimiser import Minimum, Which, among, minimise
 from .start import starts
 from .surface import Surface
 
-# In standard errors: the last step of the first round and of the others, and how far from its
-# guide an estimate may end.
-_ROUGH, _FINE, _NEAR_GUIDE = 4.0, 0.03, 0.5
+# In standard errors: the last step of the first round and of the others, and a move that is too
+# small to be worth another round.
+_ROUGH, _FINE, _NEAR = 4.0, 0.03, 0.5
+# Below this doubt, the bias from linearising was under 0.2 standard errors in every model tried.
+_DOUBT, _MOST_PARTS = 0.6, 8
 _MOST_ROUNDS, _MOST_ITERATIONS = 20, 100
 
 
@@ -28,10 +29,38 @@ def maximise(surface: Surface) -> Minimum:
     while lost.size and (start := next(candidates, None)) is not None:
         _keep_better(found, _settle(surface, start[lost], lost), lost)
         lost = everyone[~_is_sound(found)]
-    if retried.size:  # The surface remembers the friction of its last pass.
+    if retried.size:  # The surface remembers the motion of its last pass.
         surface.guide(found.position[retried], retried)
         surface(found.position[retried], retried)
-    return _with_standard_signs(surface, found)
+    if not _is_exact(surface):
+        _refine(surface, found)
+    return found.standardised(surface.problem)
+
+
+def _refine(surface: Surface, found: Minimum) -> None:
+    """Where the linearisation could matter, halve its steps until the estimate stays put."""
+    rates = surface.rate_steps
+    # A relative error of (rate·Δ)², over the drift's relative standard error.
+    doubt = rates**2 * np.sqrt(surface.counts * np.minimum(rates, 1.0))
+    which = np.flatnonzero(found.converged & ((doubt > _DOUBT) | surface.pattern.model.is_timed))
+    while which.size:
+        surface.parts[which] *= 2
+        before = found.position[which]
+        again = _settle(surface, before, which)
+        _assign(found, which, again, again.converged)
+        surface.parts[which[~again.converged]] //= 2
+        going = again.converged & (surface.parts[which] < _MOST_PARTS)
+        which = which[going & _has_moved(before, again)]
+
+
+def _has_moved(before: Floats, found: Minimum) -> NDArray[np.bool_]:
+    moved = found.position - before
+    return dot(moved, apply(found.terms.curvature, moved)) > _NEAR**2
+
+
+def _is_exact(surface: Surface) -> bool:
+    form = linear_form(surface.pattern.model)
+    return form is not None and not form.interacts
 
 
 def _settle(surface: Surface, start: Floats, which: Which) -> Minimum:
@@ -39,16 +68,9 @@ def _settle(surface: Surface, start: Floats, which: Which) -> Minimum:
 
     def descend(start: Floats, which: Which, tolerance: float) -> Minimum:
         surface.guide(start, which)
-        return minimise(
-            lambda position, k: surface(position, which[k]),
-            start,
-            surface.box,
-            tolerance,
-            _MOST_ITERATIONS,
-        )
+        return minimise(among(surface, which), start, surface.box, tolerance, _MOST_ITERATIONS)
 
-    form = linear_form(surface.pattern.model)
-    guided = form is None or form.interacts
+    guided = not _is_exact(surface)
     found = descend(np.clip(start, *surface.box), which, _ROUGH if guided else _FINE)
     # A poor guide can itself be why the first round did not converge.
     restless = np.flatnonzero(np.isfinite(found.terms.value) & guided)
@@ -58,9 +80,7 @@ def _settle(surface: Surface, start: Floats, which: Which) -> Minimum:
         guide = found.position[restless]
         again = descend(guide, which[restless], _FINE)
         _assign(found, restless, again, np.ones(len(restless), bool))
-        moved = again.position - guide
-        far = dot(moved, apply(again.terms.curvature, moved)) > _NEAR_GUIDE**2
-        restless = restless[far & again.converged]
+        restless = restless[_has_moved(guide, again) & again.converged]
     found.converged[restless] = False
     return found
 
@@ -79,13 +99,3 @@ def _keep_better(found: Minimum, again: Minimum, which: Which) -> None:
 def _assign(found: Minimum, which: Which, again: Minimum, chosen: NDArray[np.bool_]) -> None:
     for kept, new in zip(found.arrays(), again.arrays(), strict=True):
         kept[which[chosen]] = new[chosen]
-
-
-def _with_standard_signs(surface: Surface, found: Minimum) -> Minimum:
-    own = found.position[:, : len(surface.problem.parameters)]
-    signs = np.ones_like(found.position)
-    signs[:, : own.shape[1]] = np.where(with_standard_signs(surface.problem, own) * own < 0, -1, 1)
-    value, gradient, information, _ = found.terms
-    information = information * outer(signs, signs)
-    terms = Terms(value, gradient * signs, information, information)
-    return found._replace(position=found.position * signs, terms=terms)
