@@ -53,7 +53,9 @@ def read_table(path: Path) -> dict[str, Any]:
             raise StudyError(
                 f"{path} is over {MAX_FILE_BYTES // 2**20} MiB, so it is not a study file."
             )
-        table = tomllib.loads(path.read_text(encoding_of(path.read_bytes()), "replace"))
+        text = path.read_text(encoding_of(path.read_bytes()), "replace")
+        # Text that is copied from a web page has no-break spaces, which no editor shows.
+        table = tomllib.loads(text.replace("\N{NO-BREAK SPACE}", " "))
     except OSError as error:
         raise StudyError(f"{path} cannot be read: {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:

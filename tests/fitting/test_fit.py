@@ -175,3 +175,8 @@ def test_an_estimator_without_residuals_is_judged_by_the_default_fit(table, fitt
     )
     assert found.diagnostics.loc["estimator", "verdict"] == "fails"
     assert found.residuals.equals(fitted.residuals)
+
+
+def test_a_model_file_pasted_from_a_web_page(tmp_path, table, fitted):
+    (tmp_path / "m.toml").write_text('[model]\nname\xa0=\xa0"kinetic-ou"\n', "utf-8")
+    assert fit(table, tmp_path / "m.toml", frame_rate=25).table.equals(fitted.table)
