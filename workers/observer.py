@@ -49,6 +49,8 @@ class Evidence:
     """The number of independent sums behind `robust`, or 0 if it only rescales the errors."""
     findings: tuple[Finding, ...] = ()
     """The family's own checks."""
+    open_ended: str = ""
+    """The reason, if far larger values of some parameters would fit as well."""
 
 
 class Observer(ABC):

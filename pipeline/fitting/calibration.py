@@ -94,9 +94,8 @@ def calibrate(
 def _truth(fit: Fit) -> tuple[Mapping[str, float], list[str]]:
     """The values to simulate at, and notes on where the study departs from the plain fit."""
     problem, notes = fit.problem, []
-    if fit.is_ambiguous:
-        message = next(f.message for f in fit.findings if f.check == "separation")
-        raise DataError(f"A calibration needs a value for every parameter. {message}")
+    if fit.ambiguity:
+        raise DataError(f"A calibration needs a sure value for every parameter. {fit.ambiguity}")
     if fit.tracks.frames is None:
         notes.append("The times are irregular, so the study rounds them to their median step.")
     nuisances = family_of(problem.model).observer.nuisances

@@ -54,7 +54,7 @@ def judge(
         tracks=tracks,
         values=values | {**held},
         not_identified=tuple(lost),
-        is_ambiguous=len(lost) > len(held),
+        ambiguity=notes[0].message if len(lost) > len(held) else evidence.open_ended,
         robust=robust,
         findings=tuple(findings),
         residuals=residuals.labelled,

@@ -59,8 +59,8 @@ class Fit(Displayed):
     estimator: Estimator
     values: Mapping[str, float]
     """One best fit, which includes some choice for what is not identified."""
-    is_ambiguous: bool
-    """Whether that choice changes the model's behaviour."""
+    ambiguity: str
+    """The reason, if other `values` that fit as well would make the model behave differently."""
 
     @staticmethod
     def tables(estimates: Estimates, which: list[int]) -> dict[str, Any]:

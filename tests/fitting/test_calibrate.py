@@ -115,6 +115,9 @@ def test_what_cannot_be_calibrated_is_refused_before_a_store_is_made(tmp_path, c
     paths = simulate("kinetic-ou", velocities=False)
     with pytest.raises(DataError, match=r"Fix alpha in \[known\]"):
         calibrate(paths - paths.mean("particle"), "kinetic-ou", tmp_path / "c.zarr", **HERE)
+    overdamped = simulate("kinetic-ou", velocities=False, parameters={"gamma": 1e4, "sigma": 1e4})
+    with pytest.raises(DataError, match="too coarse to see inertia"):
+        calibrate(overdamped, "kinetic-ou", tmp_path / "c.zarr", **HERE)
     with pytest.raises(StudyError, match="Did you mean 'gamma'"):
         calibrate(calibrated.fit, out=tmp_path / "c.zarr", precision={"gama": 1}, **HERE)
     assert not list(tmp_path.iterdir())

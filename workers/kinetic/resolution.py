@@ -20,7 +20,8 @@ from .weighting import Weighting
 COARSE, OVERDAMPED = math.log(2), math.log(20)
 # With fewer relaxation times in all, the friction's bias passes a quarter of its sd.
 _FEW_RELAXATIONS = 30
-_VAGUE = 0.2
+VAGUE = 0.2
+"""The relative error of the friction beyond which its interval means little."""
 _MOST_ROWS = 10**5
 
 
@@ -71,7 +72,7 @@ def inertia(friction_step: float, terms: int, relative_error: float = 0.0) -> Fi
     resolved_error = (
         math.sqrt(2 / (friction_step * max(terms, 1))) if friction_step > 0.2 else math.inf
     )
-    flat = relative_error > max(_VAGUE, 2.5 * resolved_error)
+    flat = relative_error > max(VAGUE, 2.5 * resolved_error)
     if friction_step >= OVERDAMPED or flat:
         verdict = FAILS
         text += " or any larger value" * flat + (
