@@ -57,7 +57,8 @@ def plot_histogram(
         fences = first - FENCE * (third - first), third + FENCE * (third - first)
         ends += [*np.clip([one.estimate.min(), one.estimate.max()], *fences)]
         ends += [truth - 3 * one.limit_sd, truth + 3 * one.limit_sd]
-    span = float(np.nanmin(ends)), float(np.nanmax(ends))
+    # An estimate that never varies still needs bins of some width.
+    span = ax.xaxis.get_major_locator().nonsingular(np.nanmin(ends), np.nanmax(ends))
     bins = int(np.clip(2 * min(len(one.estimate) for one in series) ** (1 / 3), 8, 60))
     entries: dict[str, Any] = {}
     outside = 0

@@ -168,5 +168,7 @@ def _paths(analysis: Analysis) -> Iterator[Group]:
         panels.append(Panel("phase portrait", partial(plot_phase_portrait, paths)))
     place = f" at {analysis.design.label(point)}" * (len(analysis.design.table) > 1)
     yield Group(
-        f"Sample paths{place}", "A few of the simulated paths. In the phase portrait, rings mark their starts.", panels
+        f"Sample paths{place}",
+        "A few of the simulated paths. In the phase portrait, rings mark their starts.",
+        panels,
     )

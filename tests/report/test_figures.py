@@ -102,6 +102,11 @@ def test_the_histogram_has_the_limit_density_and_counts_outliers(dataset, ax):
     assert density == pytest.approx(stats.norm(3, 2).pdf(at))
 
 
+def test_a_constant_estimate_fills_one_bin(dataset, ax):
+    plot_histogram(dataset(np.full(50, 1e20), 1.0, truth=1e20), ax=ax)
+    assert np.count_nonzero(ax.patches[0].get_data().values) == 1
+
+
 def test_the_qq_plot_shows_bias_as_an_offset(dataset, ax):
     z = stats.norm.ppf((np.arange(5000) + 0.5) / 5000)
     plot_qq(dataset(1 + 2 * z, 2.0, limit=4.0), ax=ax)
