@@ -62,7 +62,7 @@ class Observer(ABC):
         """What to read. With `any_size` the data may have another dimension than the model."""
 
     def adapted(self, problem: Problem, tracks: Tracks) -> Problem:
-        """At the dimension of the tracks, and without the terms that cannot act on them."""
+        """In the dimension and units of the tracks, without terms that cannot act on them."""
         return problem
 
     @abstractmethod

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from sdestudy.models.catalogue import build_model
 from sdestudy.models.errors import ModelError
-from sdestudy.pipeline import StudyError, fit, replay, run, simulate
+from sdestudy.pipeline import StudyError, fit, load_study, replay, run, simulate
 from sdestudy.storage.errors import DataError
 
 pytestmark = pytest.mark.filterwarnings("ignore::sdestudy.pipeline.fitting.fit.FitWarning")
@@ -43,8 +44,6 @@ def test_the_contrasts_match_the_reference(estimator):
     ],
 )
 def test_an_exported_path_refits_to_the_stored_estimate(tmp_path, study, changes):
-    from sdestudy.pipeline import load_study
-
     study = load_study(study).replace(replications=4, **changes)
     stored = run(study, tmp_path / "s.zarr", workers=0, progress=False).sel(point=0, replication=2)
     replay(tmp_path / "s.zarr", 0, 2, tmp_path / "path.csv")
@@ -180,3 +179,19 @@ def test_an_estimator_without_residuals_is_judged_by_the_default_fit(table, fitt
 def test_a_model_file_pasted_from_a_web_page(tmp_path, table, fitted):
     (tmp_path / "m.toml").write_text('[model]\nname\xa0=\xa0"kinetic-ou"\n', "utf-8")
     assert fit(table, tmp_path / "m.toml", frame_rate=25).table.equals(fitted.table)
+
+
+@pytest.mark.parametrize(("length", "time"), [(1e-6, 1.0), (100.0, 1e-3)])
+def test_units_do_not_matter_to_a_parameter_inside_a_function(length, time):
+    model = build_model({"family": "kinetic", "drift": "-g*v - K*tanh(x/l)", "diffusion": "s"})
+    paths = simulate(
+        model,
+        parameters={"g": 1, "K": 3, "l": 0.5, "s": 1},
+        initial={"x": {"low": -2, "high": 2}, "v": 0},
+        design={"T": 5.0, "N": 20, "n": 200},
+        velocities=False,
+    )
+    plain = fit(paths, model)
+    found = fit((paths * length).assign_coords(t=paths["t"] * time), model)
+    factors = [1 / time, length / time**2, length, length / time**1.5, length]
+    assert (abs(found.estimate / factors - plain.estimate) < 0.01 * plain.std_error).all()

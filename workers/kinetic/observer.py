@@ -35,7 +35,9 @@ from .resolution import (
     require_randomness,
     roughness,
 )
+from .sufficient import sufficient_form
 from .sums import View
+from .units import natural_sizes
 
 _CLUSTERS, _SHORTEST_STRETCH = 30, 20
 # Below this share of the shared times, tracks have no common clock to speak of.
@@ -57,7 +59,15 @@ class KineticObserver(Observer):
         require_randomness(tracks)
         if cast(KineticModel, problem.model).dim != tracks.dim:
             problem = replace(problem, model=problem.model.replace(dim=tracks.dim))
-        return reduced(problem, tracks)
+        problem = reduced(problem, tracks)
+        model = cast(KineticModel, problem.model)
+        if not problem.parameters or sufficient_form(model, problem.parameters):
+            return problem  # Least squares gives the start, in any units.
+        sizes = natural_sizes(model, tracks)
+        start = {
+            name: np.clip(sizes[name], *problem.bounds_of(name)) for name in problem.parameters
+        }
+        return replace(problem, start={**start, **problem.start})
 
     def default_estimators(self, tracks: Tracks) -> tuple[str, ...]:
         measured = ("complete-likelihood",) if tracks.velocities is not None else ()
