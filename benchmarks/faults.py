@@ -4,8 +4,9 @@
     unshare --mount --map-root-user python benchmarks/faults.py --kills 0 --full-disk
 
 A round creates a store and then extends it by replications, a point and an estimator. Each of
-the two runs is struck until it finishes. After every strike, what the store reports must be
-right, must include all that it reported before, and must open in plain xarray.
+the two runs is struck three times, first as it changes the shapes, and is then left to finish.
+After every strike, what the store reports must be right, must include all that it reported
+before, and must open in plain xarray.
 """
 
 import argparse
@@ -90,7 +91,7 @@ class Trial:
                     self.check_partial(store)
                     if status == 0:
                         break
-                assert self.start(store, stage, "--workers", "2").wait() == 0
+                assert self.start(store, stage, "--workers", "2", pace=0).wait() == 0
                 self.check_whole(store, stage)
             print(f"round {rounds}: {self.landed.total()} strikes so far", flush=True)
 
@@ -134,9 +135,7 @@ class Trial:
         finished = status == 0 or not (set(runs.glob("*")) or "incomplete" in log)
         assert finished or status == (-signal.SIGKILL if victim == "client" else 3), (status, log)
         assert "Traceback" not in log, log
-        self.landed[
-            f"{victim} at {moment} of {'extension' if stage else 'creation'}"
-        ] += not finished
+        self.landed[f"{victim} during {moment}"] += not finished
         return status
 
     def fill_disk(self) -> None:

@@ -31,6 +31,6 @@ def main(arguments: list[str] | None = None) -> None:
     """Run one command, and exit with its status."""
     try:
         build()(arguments, prog_name="sdestudy")
-    except (ModelError, StudyError, StoreError, DataError, ClusterError) as error:
+    except (ModelError, StudyError, StoreError, DataError, ClusterError, OSError) as error:
         err.print(f"Error: {error}", soft_wrap=True)
         sys.exit(BAD_INPUT)

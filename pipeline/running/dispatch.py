@@ -94,7 +94,7 @@ def dispatch(
                 checkpoints.entries.append(receipt.entry)
                 done += task.replications
             checkpoints.tick()
-            progress.update(done, work.total, work.seconds() / slots if slots else math.inf)
+            progress.update(done, work.total, work.time_left(slots) if slots else math.inf)
 
     if casualties.set_aside:
         raise IncompleteRunError(casualties.describe())

@@ -5,7 +5,7 @@ import pandas as pd
 
 from ...storage.store import spans
 from ...storage.store.blocks import BlockFiles
-from ...storage.store.files import Location, concurrently
+from ...storage.store.files import Location
 from ...storage.store.manifest import Address
 from ...storage.store.reader import Store
 
@@ -31,7 +31,9 @@ def status(store: Location) -> pd.DataFrame:
     addresses = [address for address, _ in manifest.blocks()]
     failed: list[set[int]] = [set() for _ in manifest.points]
     causes = np.zeros((len(manifest.points), 256), int)
-    for address, (rows, codes) in zip(addresses, concurrently(failures, addresses), strict=True):
+    for address, (rows, codes) in zip(
+        addresses, opened.files.each(failures, addresses), strict=True
+    ):
         failed[address.point].update(rows.tolist())
         causes[address.point] += np.bincount(codes, minlength=256)
 

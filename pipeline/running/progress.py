@@ -25,15 +25,16 @@ class Progress:
     def stage(self, text: str) -> None:
         self._show(0.0, text)
 
-    def update(self, done: int, total: int, seconds_left: float) -> None:
+    def update(self, done: int, total: int, seconds_left: float | None) -> None:
+        """`seconds_left` is infinite without workers, and None until it can be forecast."""
         now = time.monotonic()
         text = f"{done:,} of {total:,} replications"
         if done < total:
             if now < self.due:
                 return
-            if math.isinf(seconds_left):
+            if seconds_left == math.inf:
                 text += ", waiting for workers"
-            elif now - self.began > 2 and done:
+            elif seconds_left is not None:
                 text += f", {timedelta(seconds=math.ceil(seconds_left))} left"
         # A log of a run that takes days stays short.
         self.due = now + (min(max(5, (now - self.began) / 5), 600) if self.lines else 0.25)

@@ -120,7 +120,10 @@ def _rows(estimates: Estimates, parameters: Sequence[str], start: int) -> Rows:
         values |= {"lower": estimates.interval[..., 0], "upper": estimates.interval[..., 1]}
     columns: dict[str, Any] = {name: array[:, order] for name, array in values.items()}
     columns["status"] = np.asarray(estimates.status, np.uint8)
-    messages = {start + int(row): text for row, text in estimates.messages.items()}
+    messages = {
+        start + int(row): text.encode(errors="replace").decode()  # JSON takes no lone surrogates.
+        for row, text in estimates.messages.items()
+    }
     return Rows(start, columns, messages)
 
 

@@ -16,7 +16,7 @@ BATCH_SECONDS = 2.0
 SHORTEST_SECONDS = 0.1
 SECONDS_PER_SLOT = 0.02
 """On a large cluster batches lengthen, so that about 50 a second reach the scheduler."""
-LARGEST_BATCH = 2**16
+LARGEST_BATCH = 2**15
 GROWTH = 64
 FRONT = 128
 """How many streams compete for the next free worker."""
@@ -49,6 +49,7 @@ class _Stream:
     forecast: Footprint
     measured: int = 0
     """The size of the last batch that was timed."""
+    timings: int = 0
     started: bool = False
     seconds: float = field(init=False)
     left: int = field(init=False)
@@ -106,6 +107,11 @@ class Work:
         front = sum(stream.left * stream.seconds for stream in self.front)
         return max(0.0, front + self.waiting_seconds + self.path_seconds)
 
+    def time_left(self, slots: int) -> float | None:
+        """None while the forecast rests on a first timing, which may include compilation."""
+        costliest = max(self.front, default=None, key=lambda s: s.seconds * bool(s.left))
+        return None if costliest and costliest.timings < 2 else self.seconds() / slots
+
     def take(self, slots: int, time_left: float, avoid: set[int]) -> Task | None:
         """The next task at a point that is not to be avoided."""
         self.front = [stream for stream in self.front if stream.left]
@@ -132,6 +138,7 @@ class Work:
             stream = self.streams[task.point, task.estimators]
             stream.seconds = max(seconds, 1e-6) / task.replications
             stream.measured = task.replications
+            stream.timings += 1
 
     def _path_seconds(self, task: Task) -> float:
         return (task.rows[1] - task.rows[0]) * self.costs[task.point].seconds

@@ -13,7 +13,7 @@ import pyarrow.parquet
 import xarray as xr
 
 ROWS = 2**18
-"""About how many rows of a path are in memory at once."""
+"""About how many rows are in memory at once."""
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -57,20 +57,22 @@ def estimate_rows(results: xr.Dataset) -> Iterator[pa.Table]:
     ):
         part = needed.isel(point=points, replication=replications).compute()
         codes = part.status.values
-        where = np.nonzero((codes != 0)[..., None] & part.reported.values[:, None, :])
-        point, estimator, replication, parameter = where
-        yield pa.table(
-            {
-                "point": part.point.values[point],
-                **{name: _numbers(part[name].values[point]) for name in design},
-                "estimator": _labels(estimator, part.estimator.values),
-                "replication": part.replication.values[replication],
-                "parameter": _labels(parameter, part.parameter.values),
-                "truth": _numbers(part.truth.values[point, parameter]),
-                **{name: _numbers(part[name].values[where]) for name in values},
-                "status": _labels(codes[point, estimator, replication], meanings),
-            }
-        )
+        cells = np.flatnonzero((codes != 0)[..., None] & part.reported.values[:, None, :])
+        for some in np.array_split(cells, len(cells) // ROWS + 1):
+            where = np.unravel_index(some, part.estimate.shape)
+            point, estimator, replication, parameter = where
+            yield pa.table(
+                {
+                    "point": part.point.values[point],
+                    **{name: _numbers(part[name].values[point]) for name in design},
+                    "estimator": _labels(estimator, part.estimator.values),
+                    "replication": part.replication.values[replication],
+                    "parameter": _labels(parameter, part.parameter.values),
+                    "truth": _numbers(part.truth.values[point, parameter]),
+                    **{name: _numbers(part[name].values[where]) for name in values},
+                    "status": _labels(codes[point, estimator, replication], meanings),
+                }
+            )
 
 
 def path_rows(paths: xr.Dataset, point: int | None = None) -> Iterator[pa.Table]:

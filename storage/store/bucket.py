@@ -20,6 +20,8 @@ EXPIRY_SECONDS = 30.0
 
 
 class Bucket(Files):
+    threads = 16
+
     def __init__(self, location: str) -> None:
         super().__init__(location.rstrip("/"))
         try:
@@ -50,7 +52,7 @@ class Bucket(Files):
 
     def delete(self, key: str) -> None:
         with contextlib.suppress(FileNotFoundError), _as_os_error():
-            if found := self.s3.find(f"{self.location}/{key}".rstrip("/")):
+            if found := self.s3.find(f"{self.location}/{key}"):
                 self.s3.rm(found)
 
     def names(self, folder: str = "") -> list[str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from .blocks import BlockFiles
 from .chunks import Array, DamageError, read_sealed
-from .files import Files, concurrently
+from .files import Files
 from .layout import METADATA, derived_files
 from .manifest import COPIES, Address, Manifest
 from .paths import committed_chunks
@@ -45,8 +45,8 @@ def damaged_data(files: Files, manifest: Manifest) -> list[Damage]:
         if point.paths
         for chunk in committed_chunks(point.paths)
     )
-    found = concurrently(in_block, [address for address, _ in manifest.blocks()])
-    found += concurrently(in_path, path_chunks)
+    found = files.each(in_block, [address for address, _ in manifest.blocks()])
+    found += files.each(in_path, path_chunks)
     return [damage for group in found for damage in group]
 
 
@@ -69,4 +69,4 @@ def damaged_labels(files: Files, manifest: Manifest) -> list[Damage]:
             return Damage(key, "not the committed version")
         return None
 
-    return [damage for damage in concurrently(inspect, [*expected, *COPIES]) if damage]
+    return [damage for damage in files.each(inspect, [*expected, *COPIES]) if damage]

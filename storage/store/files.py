@@ -5,8 +5,9 @@ import os
 import shutil
 import uuid
 from abc import ABC, abstractmethod
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,8 +25,25 @@ LOCK = f"{RECORDS}/lock"
 class Files(ABC):
     """A folder or a bucket. Keys are relative and use `/`."""
 
+    threads: int
+    """How many files are worth handling at once, to hide the latency of syncs or of a network."""
+
     def __init__(self, location: str) -> None:
         self.location = location
+
+    def ahead(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> Iterator[Answer]:
+        """Map over threads, never more than a few items ahead of the consumer."""
+        with ThreadPoolExecutor(self.threads) as pool:
+            started: deque[Future[Answer]] = deque()
+            for item in items:
+                started.append(pool.submit(function, item))
+                if len(started) > self.threads:
+                    yield started.popleft().result()
+            while started:
+                yield started.popleft().result()
+
+    def each(self, function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
+        return list(self.ahead(function, items))
 
     @abstractmethod
     def read(self, key: str) -> bytes | None:
@@ -51,6 +69,16 @@ class Files(ABC):
     def remove_leftovers(self) -> None:
         """Delete what killed writers left half written."""
 
+    def discard(self) -> None:
+        """Undo the making of a store."""
+        for name in self.names():
+            self.delete(name)
+
+    def only_started(self) -> bool:
+        """Whether a run has come here, but not as far as its first commit."""
+        names = (name for name in self.names(RECORDS) if not name.endswith(".partial"))
+        return self.names() == [RECORDS] and set(names) <= {"lock", "runs"}
+
     def busy(self) -> StoreError:
         return StoreError(
             f"Another run is writing to {self.location}. Wait for it or stop it; "
@@ -61,8 +89,11 @@ class Files(ABC):
 class Folder(Files):
     """A folder on a local or shared disk."""
 
+    threads = 3
+
     def __init__(self, location: Location) -> None:
         self.root = Path(location).expanduser().resolve()
+        self.existed = os.path.exists(self.root)  # noqa: PTH110 (Path.exists can raise)
         super().__init__(str(self.root))
 
     def read(self, key: str) -> bytes | None:
@@ -120,6 +151,12 @@ class Folder(Files):
         for path in self.root.rglob("*.partial"):
             path.unlink(missing_ok=True)
 
+    def discard(self) -> None:
+        super().discard()
+        if not self.existed:
+            with contextlib.suppress(OSError):  # NFS keeps a trace of the open lock.
+                self.root.rmdir()
+
 
 def open_files(location: Location) -> Files:
     scheme, separator, _ = os.fspath(location).partition("://")
@@ -130,15 +167,6 @@ def open_files(location: Location) -> Files:
     from .bucket import Bucket
 
     return Bucket(os.fspath(location))
-
-
-def concurrently(function: Callable[[Item], Answer], items: Iterable[Item]) -> list[Answer]:
-    """Map over threads, which hides the latency of syncs and of remote storage."""
-    pool = ThreadPoolExecutor(8)
-    try:
-        return list(pool.map(function, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
 
 
 def _make_folder(path: Path) -> None:

@@ -23,6 +23,10 @@ class Store:
             manifest = load_manifest(self.files)
         except OSError as error:
             raise StoreError(f"Cannot read {location}: {error}.") from error
+        if manifest is None and self.files.only_started():
+            raise StoreError(
+                f"{location} holds nothing yet: its run is still starting, or was stopped then."
+            )
         if manifest is None:
             found = "is not a store" if self.files.names() else "does not exist or is empty"
             raise StoreError(

@@ -10,13 +10,13 @@ from . import spans
 from .blocks import BlockFiles, Rows
 from .chunks import DamageError, checksum, seal
 from .damage import Damage, damaged_data, damaged_labels
-from .files import RECORDS, Files, concurrently
+from .files import Files
 from .journal import RESULTS, RUNS, Entry, Ticket, entry_keys, read_entry
 from .layout import METADATA, derived_files, result_names
 from .manifest import Address, Block, Manifest, load_manifest, save_manifest
 from .paths import group_path
 
-FOLD_BYTES = 2**26
+FOLD_BYTES = 2**24
 """How much of the journal is held in memory at once."""
 
 
@@ -73,7 +73,7 @@ class Writer:
         if found:
             self.stale = True
             self._commit()
-            concurrently(BlockFiles.delete, doomed)
+            self.files.each(BlockFiles.delete, doomed)
         return found
 
     def fold(self, keys: list[str] | None = None) -> None:
@@ -87,21 +87,20 @@ class Writer:
         held = 0
         # In order of point, so that each chunk is rewritten as seldom as can be.
         keys = sorted(keys)
-        for first in range(0, len(keys), 16):
-            for entry, results in filter(None, concurrently(self._read, keys[first : first + 16])):
-                self._note(entry)
-                for estimator, rows in results.items():
-                    held += sum(values.nbytes for values in rows.values.values())
-                    for start, _ in spans.split(rows.start, rows.stop, self.manifest.block_rows):
-                        chunk = start // self.manifest.block_rows
-                        additions[Address(entry.point, estimator, chunk)].append(rows)
+        for entry, results in filter(None, self.files.ahead(self._read, keys)):
+            self._note(entry)
+            for estimator, rows in results.items():
+                held += sum(values.nbytes for values in rows.values.values())
+                for start, _ in spans.split(rows.start, rows.stop, self.manifest.block_rows):
+                    chunk = start // self.manifest.block_rows
+                    additions[Address(entry.point, estimator, chunk)].append(rows)
             if held > FOLD_BYTES:
                 self._merge(additions)
                 additions, held = defaultdict(list), 0
         self._merge(additions)
         self.stale |= names != result_names(self.manifest)
         self._commit()
-        concurrently(self.files.delete, keys)
+        self.files.each(self.files.delete, keys)
 
     def end(self) -> None:
         """Commit what the journal holds, and turn away workers that are still busy."""
@@ -136,7 +135,7 @@ class Writer:
                 del self.manifest.cell(address).blocks[address.chunk]
                 return merge(address)
 
-        for address, block in zip(additions, concurrently(merge, additions), strict=True):
+        for address, block in zip(additions, self.files.each(merge, additions), strict=True):
             self.manifest.cell(address).blocks[address.chunk] = block
 
     def _commit(self) -> None:
@@ -154,7 +153,7 @@ class Writer:
             self.files.write(key, changed[key] if key.endswith(METADATA) else seal(changed[key]))
             self.published[key] = checksum(changed[key])
 
-        concurrently(publish, [key for key in changed if key != METADATA])
+        self.files.each(publish, [key for key in changed if key != METADATA])
         if METADATA in changed:
             publish(METADATA)
         self.stale = False
@@ -164,7 +163,7 @@ class Writer:
 def open_writer(files: Files) -> Iterator[Writer]:
     """Lock a store, or the place for a new one. A folder that holds anything else is refused."""
     existed = bool(files.names())
-    if existed and load_manifest(files) is None and not _only_started(files):
+    if existed and load_manifest(files) is None and not files.only_started():
         raise StoreError(
             f"{files.location} is not a store and is not empty. "
             "Name a new folder, or a store to resume, with --out."
@@ -177,7 +176,7 @@ def open_writer(files: Files) -> Iterator[Writer]:
             # Bad input that shows only once work has begun must still leave nothing behind.
             manifest = load_manifest(files)
             if not existed and not (manifest and has_results(files, manifest)):
-                files.delete("")
+                files.discard()
             raise
 
 
@@ -187,9 +186,3 @@ def has_results(files: Files, manifest: Manifest, estimator: str | None = None) 
     return (estimator in names if estimator else bool(names)) or any(
         key.endswith(RESULTS) for key in entry_keys(files)
     )
-
-
-def _only_started(files: Files) -> bool:
-    """Whether a run was killed here before its first commit."""
-    names = (name for name in files.names(RECORDS) if not name.endswith(".partial"))
-    return files.names() == [RECORDS] and set(names) <= {"lock", "runs"}

@@ -56,7 +56,6 @@ class Local(DaskPool):
             cluster = LocalCluster(
                 n_workers=0,
                 host="127.0.0.1",
-                protocol="tcp://",
                 dashboard_address="127.0.0.1:0",
                 silence_logs=logging.CRITICAL,
                 scheduler_kwargs={"allowed_failures": 0},
