@@ -89,7 +89,9 @@ def neutral_starts(problem: Problem) -> Floats:
     return starts
 
 
-def rough_minima(objective: Objective, problem: Problem, starts: Floats) -> Minimum:
+def rough_minima(
+    objective: Objective, problem: Problem, starts: Floats, iterations: int = 20
+) -> Minimum:
     """From (start, replication, parameter), with the first two axes merged in the result."""
     replications = starts.shape[1]
 
@@ -100,13 +102,22 @@ def rough_minima(objective: Objective, problem: Problem, starts: Floats) -> Mini
         ]
         return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
-    # A long step in a frequency could land on an alias, which fits as well as the truth.
-    waves = oscillates_in(problem.model, problem.parameters)
-    lower, upper = problem.box
-    named = np.abs([*neutral_starts(problem), *np.nan_to_num(problem.box, posinf=0, neginf=0)])
-    reach = np.where(waves, 2 * np.maximum(named.max(axis=0), LARGEST_START), np.inf)
-    bounds = np.maximum(lower, -reach), np.minimum(upper, reach)
-    return minimise(from_all, np.concatenate(starts), bounds, 0.3, 20)
+    def with_fixed_waves(position: Floats, which: Which) -> Terms:
+        terms = from_all(position, which)
+        curvature = np.where(outer(~waves, ~waves), terms.curvature, np.diag(waves))
+        return terms._replace(gradient=terms.gradient * ~waves, curvature=curvature)
+
+    position, (lower, upper) = np.concatenate(starts), problem.box
+    if (waves := np.array(oscillates_in(problem.model, problem.parameters))).any():
+        # Under an amplitude of the wrong sign, a step would lead a good frequency away.
+        position = minimise(
+            with_fixed_waves, position, problem.box, 0.3, 1, last_step=False
+        ).position
+        # A long step in a frequency could land on an alias, which fits as well as the truth.
+        named = np.abs([*neutral_starts(problem), *np.nan_to_num(problem.box, posinf=0, neginf=0)])
+        reach = np.where(waves, 2 * np.maximum(named.max(axis=0), LARGEST_START), np.inf)
+        lower, upper = np.maximum(lower, -reach), np.minimum(upper, reach)
+    return minimise(from_all, position, (lower, upper), 0.3, iterations, last_step=False)
 
 
 def best_start(objective: Objective, problem: Problem, replications: int) -> Floats:
@@ -137,8 +148,13 @@ def minimise(
     bounds: tuple[Floats, Floats],
     tolerance: float = 1e-4,
     iterations: int = 200,
+    *,
+    last_step: bool = True,
 ) -> Minimum:
-    """Stop where the next step is under `tolerance` standard errors, and take that step."""
+    """Stop where the next step is under `tolerance` standard errors, and take that step.
+
+    Far from a sharp minimum such a step may be very long, so a rough search leaves it out.
+    """
     position = np.clip(start, *bounds)
     active = np.arange(len(position))
     terms = Terms(*map(np.array, objective(position, active)))
@@ -150,7 +166,7 @@ def minimise(
         step, pinned[active] = _step(here, gradient, metric[active], bounds)
         remaining = -dot(gradient, step)
         arrived = remaining < tolerance**2
-        position[active[arrived]] = np.clip(here + step, *bounds)[arrived]
+        position[active[arrived]] = np.clip(here + last_step * step, *bounds)[arrived]
         converged[active[arrived]] = True
         going = ~arrived & (damping[active] < 1e12)
         active, here, gradient, step, remaining = (

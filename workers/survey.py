@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .estimates import Floats
+from .identifiability import oscillates_in
 from .linear_algebra import apply, dot, invert
 from .optimiser import (
     LARGEST_START,
@@ -18,8 +19,7 @@ from .optimiser import (
 from .point import Problem
 
 _FIRST, _FINER = 64, 512
-"""How many values a survey tries. The finer one is for replications that show several minima."""
-_RANGES = 3
+"""How many values a survey tries. The finer one is for waves, and where several minima show."""
 _SMALLEST = 0.05
 _APART = 5.0
 """In standard errors."""
@@ -33,14 +33,17 @@ def surveyed_start(
     `steady` is (replication, parameter): NaN for the parameters to survey, and else their start.
     """
     start, others = _candidates(coarse, problem, steady, _FIRST)
-    if (rugged := np.flatnonzero(np.isfinite(others).any(axis=(0, 2)))).size:
+    waves = any(oscillates_in(problem.model, problem.parameters))
+    if (rugged := np.flatnonzero(waves | np.isfinite(others).any(axis=(0, 2)))).size:
         best, more = _candidates(among(coarse, rugged), problem, steady[rugged], _FINER)
         everything = np.concatenate([[best, start[rugged]], more, others[:, rugged]])
-        promise = np.full(everything.shape[:2], np.inf)
-        for row, position in zip(promise, everything, strict=True):
-            if (which := np.flatnonzero(np.isfinite(position).all(axis=1))).size:
-                row[which] = _promise(objective(position[which], rugged[which]))
-        start[rugged] = everything[promise.argmin(axis=0), np.arange(rugged.size)]
+        everything = everything[np.isfinite(everything).any(axis=(1, 2))]
+        # Two steps undo the cheap objective's bias, which would swamp the comparison.
+        found = rough_minima(among(objective, rugged), problem, everything, iterations=2)
+        # An alias of a frequency fits exactly as well, so a tie goes to the smaller values.
+        size = np.nansum(np.log1p(np.abs(found.position)), axis=1)
+        chosen = (_promise(found.terms) + size / 10).reshape(len(everything), -1).argmin(axis=0)
+        start[rugged] = found.position[chosen * rugged.size + np.arange(rugged.size)]
     return start
 
 
@@ -53,7 +56,9 @@ def _candidates(
     parts = [objective(np.where(surveyed, value, steady), everyone) for value in values]
     promise = _promise(Terms(*map(np.concatenate, zip(*parts, strict=True)))).reshape(count, -1)
     # One from each range of sizes, as the very best may all lie in one wide basin.
-    ranges = np.array_split(sizes[:, surveyed[0]].max(axis=1).argsort(kind="stable"), _RANGES)
+    ranges = np.array_split(
+        sizes[:, surveyed[0]].max(axis=1).argsort(kind="stable"), 2 + count // _FIRST
+    )
     starts = [values[members[promise[members].argmin(axis=0)]] for members in ranges]
     starts = np.where(
         surveyed, [np.tile(neutral_starts(problem)[0], (replications, 1)), *starts], steady

@@ -152,13 +152,17 @@ def test_signs_that_no_data_show_are_reported_one_way(kinetic_point, estimates_o
     ("drift", "truth"),
     [
         ("-v + A*sin(w*t + phase)", {"A": 5.0, "w": 9.0, "phase": -2.0}),
+        ("-g*v + A*sin(w*t)", {"g": 1.0, "A": 5.0, "w": 9.0}),
+        ("-g*v - A*sin(k*x)", {"g": 1.0, "A": 8.0, "k": 6.0}),
         ("-v - K*pair(sin(x - xj - lag))", {"K": 5.0, "lag": 0.4}),
     ],
 )
 def test_frequencies_and_phases_are_found_among_their_aliases(
     kinetic_point, estimates_of, drift, truth
 ):
-    found = estimates_of(kinetic_point((drift, "1"), truth, N=50, n=400), 32)["complete"]
+    truth = {**truth, "s": 1.0}
+    point = kinetic_point((drift, "s"), truth, N=50, n=400)
+    found = estimates_of(point, 24, ["complete"])["complete"]
     assert np.all(abs(found.estimate - list(truth.values())) < 4.5 * found.std_error)
 
 
