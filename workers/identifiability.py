@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
@@ -83,10 +83,16 @@ def standardised(problem: Problem, position: Floats) -> tuple[Floats, Floats]:
     return np.where(taken, moved, position), signs
 
 
-def oscillates_in(model: Model, parameters: Sequence[str]) -> list[bool]:
-    """Whether each is inside a periodic function, where a fit meets many local minima."""
+def frequencies(problem: Problem) -> NDArray[np.bool_]:
+    """Which parameters are inside a periodic function and not phases. They have many minima."""
+    phases, _ = _symmetries(problem.model, problem.parameters)
+    return _in_waves(problem.model, problem.parameters) & ~np.array(phases)
+
+
+@lru_cache(maxsize=256)
+def _in_waves(model: Model, parameters: tuple[str, ...]) -> NDArray[np.bool_]:
     waves = sympy.Tuple(*sympy.Tuple(*model.law).atoms(sympy.sin, sympy.cos, sympy.tan))
-    return [waves.has(symbol(name)) for name in parameters]
+    return np.array([waves.has(symbol(name)) for name in parameters])
 
 
 class _Reflection(NamedTuple):
@@ -108,7 +114,7 @@ def _symmetries(model: Model, parameters: tuple[str, ...]) -> tuple[list[bool], 
         moved = on_random_states(model.law, values | dict(zip(parameters, position, strict=True)))
         return np.allclose(moved, unchanged, rtol=1e-7, atol=1e-13, equal_nan=True)
 
-    waves = zip(oscillates_in(model, parameters), units, strict=True)
+    waves = zip(_in_waves(model, parameters), units, strict=True)
     phases = [wave and keeps_the_law(generic + math.tau * unit) for wave, unit in waves]
     depths = [_depth(sympy.Tuple(*model.law), symbol(name)) for name in parameters]
     found: list[_Reflection] = []

@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .estimates import Estimates, Floats, Status
-from .identifiability import oscillates_in, standardised
+from .identifiability import frequencies, standardised
 from .linear_algebra import apply, dot, given, invert, outer
 from .point import Problem
 
@@ -108,7 +108,7 @@ def rough_minima(
         return terms._replace(gradient=terms.gradient * ~waves, curvature=curvature)
 
     position, (lower, upper) = np.concatenate(starts), problem.box
-    if (waves := np.array(oscillates_in(problem.model, problem.parameters))).any():
+    if (waves := frequencies(problem)).any():
         # Under an amplitude of the wrong sign, a step would lead a good frequency away.
         position = minimise(
             with_fixed_waves, position, problem.box, 0.3, 1, last_step=False

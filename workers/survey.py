@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from .estimates import Floats
-from .identifiability import oscillates_in
+from .identifiability import frequencies
 from .linear_algebra import apply, dot, invert
 from .optimiser import (
     LARGEST_START,
@@ -21,6 +21,7 @@ from .point import Problem
 _FIRST, _FINER = 64, 512
 """How many values a survey tries. The finer one is for waves, and where several minima show."""
 _SMALLEST = 0.05
+_RIVALS = 3
 _APART = 5.0
 """In standard errors."""
 
@@ -33,7 +34,7 @@ def surveyed_start(
     `steady` is (replication, parameter): NaN for the parameters to survey, and else their start.
     """
     start, others = _candidates(coarse, problem, steady, _FIRST)
-    waves = any(oscillates_in(problem.model, problem.parameters))
+    waves = frequencies(problem).any()
     if (rugged := np.flatnonzero(waves | np.isfinite(others).any(axis=(0, 2)))).size:
         best, more = _candidates(among(coarse, rugged), problem, steady[rugged], _FINER)
         everything = np.concatenate([[best, start[rugged]], more, others[:, rugged]])
@@ -50,7 +51,7 @@ def surveyed_start(
 def _candidates(
     objective: Objective, problem: Problem, steady: Floats, count: int
 ) -> tuple[Floats, Floats]:
-    """The lowest rough minimum, and (start, replication, parameter) with NaN unless far from it."""
+    """The lowest rough minimum, and the next lowest far from it, with NaN for none."""
     replications, surveyed = len(steady), np.isnan(steady)
     everyone, (values, sizes) = np.arange(replications), _spread(problem, count)
     parts = [objective(np.where(surveyed, value, steady), everyone) for value in values]
@@ -71,7 +72,9 @@ def _candidates(
     offset = position.reshape(starts.shape) - position[best]
     far = dot(offset, apply(found.terms.curvature[best], offset)) > _APART**2
     distinct = far & found.converged.reshape(far.shape)
-    return position[best], np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
+    rivals = np.where(distinct, heights, np.inf).argsort(axis=0, kind="stable")[:_RIVALS]
+    others = np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
+    return position[best], np.take_along_axis(others, rivals[..., None], axis=0)
 
 
 def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:

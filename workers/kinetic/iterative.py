@@ -12,7 +12,7 @@ from ...models.base import names_in
 from ...models.functions import Expr, symbol
 from ...models.kinetic.model import KineticModel
 from ..estimates import Estimates, Floats, Status
-from ..identifiability import oscillates_in
+from ..identifiability import frequencies
 from ..kernels.expressions import derivative
 from ..linear_algebra import symmetric, triangle
 from ..observations import Paths
@@ -30,7 +30,7 @@ _COARSE_FRAMES, _FRAMES_FOR_WAVES, _COARSE_TERMS = 24, 100, 2000
 def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Estimates:
     """The start comes from every so many frames, which say nearly as much about the drift."""
     layout, frames = paths.sampling.layout, paths.sampling.frames
-    waves = oscillates_in(problem.model, problem.parameters)
+    waves = frequencies(problem)
     fewest = _FRAMES_FOR_WAVES if any(waves) else _COARSE_FRAMES
     stride = max(1, frames // max(fewest, _COARSE_TERMS // layout.particles))
     stride = 1 if paths.sampling.gaps else stride
