@@ -4,12 +4,13 @@ Only the coordinator moves entries into the arrays. So a batch can have any size
 chunks are, and a duplicate task or a worker that outlives its run cannot overwrite a result.
 """
 
-import io
+import math
 import uuid
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from pydantic import Field
 
 from .blocks import Rows
@@ -30,12 +31,22 @@ class WrittenPaths(Record):
     arrays: list[Array]
 
 
+class WrittenRows(Record):
+    arrays: dict[str, tuple[str, tuple[int, ...]]]
+    """Each variable's type and shape."""
+    messages: dict[int, str]
+
+
 class Entry(Record):
+    """The first line of a journal file, which the bytes of its results' arrays follow.
+
+    NumPy's own format will not do: it is read with `ast`, which in Python 3.11 fails in threads.
+    """
+
     store: str
     point: int
     start: int = 0
-    messages: dict[str, dict[int, str]] = Field(default_factory=dict)
-    """For each estimator with results in the entry."""
+    results: dict[str, WrittenRows] = Field(default_factory=dict)
     limits: dict[str, dict[str, LimitLaw]] = Field(default_factory=dict)
     paths: WrittenPaths | None = None
 
@@ -62,9 +73,15 @@ class Ticket:
 
     def add_results(self, point: int, results: dict[str, Rows]) -> str:
         (start,) = {rows.start for rows in results.values()}
-        messages = {name: rows.messages for name, rows in results.items()}
-        entry = Entry(store=self.store, point=point, start=start, messages=messages)
-        return self._add(entry, list(results.values()))
+        written = {
+            name: WrittenRows(
+                arrays={key: (array.dtype.str, array.shape) for key, array in rows.values.items()},
+                messages=rows.messages,
+            )
+            for name, rows in results.items()
+        }
+        entry = Entry(store=self.store, point=point, start=start, results=written)
+        return self._add(entry, [a for rows in results.values() for a in rows.values.values()])
 
     def add_limits(self, point: int, limits: dict[str, dict[str, LimitLaw]]) -> str:
         return self._add(Entry(store=self.store, point=point, limits=limits), [])
@@ -72,19 +89,12 @@ class Ticket:
     def add_paths(self, point: int, paths: WrittenPaths) -> str:
         return self._add(Entry(store=self.store, point=point, paths=paths), [])
 
-    def _add(self, entry: Entry, results: list[Rows]) -> str:
-        arrays: dict[str, Any] = {
-            f"{position}.{variable}": values
-            for position, rows in enumerate(results)
-            for variable, values in rows.values.items()
-        }
-        arrays["entry"] = np.frombuffer(entry.model_dump_json().encode(), np.uint8)
-        buffer = io.BytesIO()
-        np.savez(buffer, **arrays)
+    def _add(self, entry: Entry, arrays: list[NDArray[Any]]) -> str:
+        parts = [entry.model_dump_json().encode(), b"\n", *(array.tobytes() for array in arrays)]
         key = f"{JOURNAL}/{entry.point}.{entry.start}.{uuid.uuid4().hex}"
-        key += RESULTS if results else ""
+        key += RESULTS if entry.results else ""
         self.check()
-        self.files.write(key, seal(buffer.getbuffer()))
+        self.files.write(key, seal(b"".join(parts)))
         return key
 
 
@@ -93,10 +103,14 @@ def entry_keys(files: Files) -> list[str]:
 
 
 def read_entry(files: Files, key: str) -> tuple[Entry, dict[str, Rows]]:
-    arrays = dict(np.load(io.BytesIO(read_sealed(files, key))))
-    entry = Entry.model_validate_json(arrays.pop("entry").tobytes())
-    results = [Rows(entry.start, {}, messages) for messages in entry.messages.values()]
-    for name, values in arrays.items():
-        position, variable = name.split(".")
-        results[int(position)].values[variable] = values
-    return entry, dict(zip(entry.messages, results, strict=True))
+    data = read_sealed(files, key)
+    offset = data.index(b"\n") + 1
+    entry = Entry.model_validate_json(data[:offset])
+    results = {}
+    for name, written in entry.results.items():
+        results[name] = Rows(entry.start, {}, written.messages)
+        for variable, (dtype, shape) in written.arrays.items():
+            values = np.frombuffer(data, dtype, math.prod(shape), offset).reshape(shape)
+            results[name].values[variable] = values
+            offset += values.nbytes
+    return entry, results
