@@ -11,11 +11,13 @@ import sympy
 from ....models.base import names_in
 from ....models.functions import Expr, Larger, symbol
 from ....models.kinetic.model import KineticModel
-from ....models.state import TIME, Local, Mean, Pair, at_state, local, partner, swapped
-from ...kernels.expressions import derivative
+from ....models.state import TIME, Local, Pair, at_state, local
+from ...kernels.crowd import Steps
+from ...kernels.expressions import OrZero, derivative
 from ...kernels.lanes import Real
 from ..weak_second_order import through_averages
 from .dual import Dual, Scalar
+from .expectation import Doubt, either_side, expectation, has_kink
 from .pattern import Pattern, Sees
 
 SHARE = symbol("share of a particle in an average")
@@ -40,8 +42,9 @@ def references(model: KineticModel, end: str) -> list[Reference]:
     ]
 
 
-def clock(pattern: Pattern, end: str) -> Expr:
-    return (local if pattern.own_times else symbol)(f"time at the {end}")
+def clock(pattern: Pattern, name: str) -> Expr:
+    """The symbol of a step's start, end or length."""
+    return (local if pattern.own_times else symbol)(f"{name} of the step")
 
 
 def of_guide(name: str) -> Expr:
@@ -70,7 +73,7 @@ class Formula:
 
 
 class Coefficients(NamedTuple):
-    """Of one component. The drift and the variance a² are expectations about the reference."""
+    """Of one component. Each is an expectation about the reference; `variance` is that of a²."""
 
     on_x: Formula
     on_v: Formula
@@ -88,67 +91,65 @@ class Coefficients(NamedTuple):
         return [expression for formula in self[4:] for expression in formula.expressions]
 
 
-def coefficients(pattern: Pattern) -> tuple[list[Coefficients], list[Coefficients]]:
-    """By component: with slopes in the free parameters, and at the guide's parameters."""
-    model = pattern.model
+def coefficients(pattern: Pattern) -> tuple[list[Coefficients], list[Coefficients], Steps]:
+    """By component, with slopes and at the guide's parameters, and the steps that they refer to."""
+    model, steps = pattern.model, Steps()
     guides = {symbol(name): of_guide(name) for name in pattern.free}
 
     def with_slopes(entry: Expr) -> Formula:
         used = [(k, name) for k, name in enumerate(pattern.free) if name in names_in(entry)]
         return Formula(entry, {k: derivative(entry, symbol(name)) for k, name in used})
 
-    entries = [_entries(pattern, axis) for axis in range(model.dim)]
+    def reach(axis: int) -> Expr:
+        """Half the width of a uniform law with the velocity's variance in mid-step."""
+        (variance,) = _at(pattern, "start", [model.a[axis].xreplace(guides) ** 2])
+        spread = references(model, "start")[axis].vv + variance * clock(pattern, "length") / 2
+        return steps.let(sympy.sqrt(3 * spread))
+
+    entries = [_entries(pattern, axis, reach(axis)) for axis in range(model.dim)]
     return (
         [Coefficients(*map(with_slopes, own)) for own in entries],
         [Coefficients(*(Formula(entry.xreplace(guides), {}) for entry in own)) for own in entries],
+        steps,
     )
 
 
-def _entries(pattern: Pattern, axis: int) -> list[Expr]:
-    model = pattern.model
-    b, variance = model.b[axis], model.a[axis] ** 2
-    slopes = [
-        derivative(b, own) + SHARE * through_averages(b, own, model)
-        for own in (model.x[axis], model.v[axis])
-    ]
-    entries = []
-    for end in ("start", "end"):
-        places = references(model, end)
-        doubts = _doubts(pattern, places, at_start=end == "start")
-        expected = _expectation(variance, doubts)
-        # A second-order term must not take a variance to zero.
+def _entries(pattern: Pattern, axis: int, reach: Expr) -> list[Expr]:
+    model, doubts = pattern.model, {end: _doubts(pattern, end) for end in ("start", "end")}
+    b, x, v, variance = model.b[axis], model.x[axis], model.v[axis], model.a[axis] ** 2
+
+    def slope(variable: Expr) -> Expr:
+        if variable == v and has_kink(b, v):
+            below, above = either_side(b, v, reach)
+            own = (above - below) / (2 * reach)
+        else:
+            own = derivative(b, variable)
+            own = own if own.has(OrZero) else expectation(own, doubts["start"])
+        return own + SHARE * through_averages(b, variable, model)
+
+    entries = _at(pattern, "start", [slope(x), slope(v)])
+    for end, own in doubts.items():
+        expected = expectation(variance, own)
+        # A correction must not take a variance to zero.
         expected = variance if expected == variance else Larger(expected, variance / 2)
-        means = [place.x for place in places] + [place.v for place in places]
-        state = {**dict(zip(model.state, means, strict=True)), TIME: clock(pattern, end)}
-        entries += at_state([*slopes, _expectation(b, doubts), expected], state)
-        slopes = []
+        entries += _at(pattern, end, [expectation(b, own), expected])
     return entries
 
 
-Doubt = tuple[Expr, Expr, Expr]
-"""Two variables, and the weight of the second derivative in them."""
+def _at(pattern: Pattern, end: str, entries: Sequence[Expr]) -> list[Expr]:
+    places = references(pattern.model, end)
+    means = [place.x for place in places] + [place.v for place in places]
+    state = dict(zip(pattern.model.state, means, strict=True))
+    return at_state(entries, {**state, TIME: clock(pattern, end)})
 
 
-def _doubts(pattern: Pattern, places: Sequence[Reference], *, at_start: bool) -> list[Doubt]:
-    model, just_seen = pattern.model, at_start and not pattern.ragged
+def _doubts(pattern: Pattern, end: str) -> list[Doubt]:
+    model, just_seen = pattern.model, end == "start" and not pattern.coasts
     if just_seen and pattern.sees is Sees.STATE:
         return []
-    own = list(zip(model.x, model.v, places, strict=True))
-    doubts = [(v, v, place.vv / 2) for _, v, place in own]
+    own = list(zip(model.x, model.v, references(model, end), strict=True))
+    doubts = [Doubt(v, v, place.vv) for _, v, place in own]
     # A position's variance is two orders smaller in the step: not worth an O(N²) loop's time.
-    in_pairs = sympy.Tuple(*model.law).has(Pair)
-    if in_pairs or (just_seen and pattern.sees is Sees.POSITIONS):
+    if sympy.Tuple(*model.law).has(Pair) or (just_seen and pattern.sees is Sees.POSITIONS):
         return doubts
-    return doubts + [d for x, v, place in own for d in ((x, x, place.xx / 2), (x, v, place.xv))]
-
-
-def _expectation(entry: Expr, doubts: Sequence[Doubt]) -> Expr:
-    """To second order in independent errors of all particles. This holds the Itô terms."""
-
-    def blurred(summand: Expr, doubts: Sequence[Doubt]) -> Expr:
-        return summand + sum(weight * derivative(summand, one, two) for one, two, weight in doubts)
-
-    theirs = [(partner(one), partner(two), swapped(weight)) for one, two, weight in doubts]
-    averaged = entry.replace(Mean, lambda summand: Mean(blurred(summand, doubts)))
-    averaged = averaged.replace(Pair, lambda summand: Pair(blurred(summand, theirs)))
-    return averaged + (blurred(entry, doubts) - entry)
+    return doubts + [d for x, v, at in own for d in (Doubt(x, x, at.xx), Doubt(x, v, at.xv))]

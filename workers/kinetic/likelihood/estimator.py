@@ -6,11 +6,9 @@ from dataclasses import dataclass
 from typing import cast
 
 import numpy as np
-import sympy
 
 from ....models.errors import ModelError
 from ....models.kinetic.model import KineticModel
-from ....models.state import Average
 from ...estimates import Estimates, Limit
 from ...estimator import Estimator
 from ...observations import Paths
@@ -74,7 +72,7 @@ class Likelihood(Estimator):
                 f"The estimator {self.name!r} calls the position error {NOISE!r}, and so does "
                 f"the model a parameter. Rename it in the formula, say to {NOISE}0."
             )
-        if paths.own_times is not None and sympy.Tuple(*model.law).has(Average):
+        if paths.own_times is not None and model.interacts:
             raise ModelError(
                 "The model's particles interact, but the tracks are not seen at the same times. "
                 "Put them on common frames, or remove mean(...) and pair(...) from the model."

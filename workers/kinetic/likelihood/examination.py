@@ -40,7 +40,6 @@ class Examination:
 
 
 def examine(surface: Surface, found: Minimum) -> Examination:
-    friction_step = float(surface.friction[0] * surface.survey.spacing[0])
     sampling, report = surface.paths.sampling, Report(surface, found)
     slots = sampling.layout.particles
     blocks = 1 if slots >= _ENOUGH_SLOTS else -(-_CLUSTERS // slots)
@@ -63,7 +62,7 @@ def examine(surface: Surface, found: Minimum) -> Examination:
         innovations=details.innovations,
         log_likelihood=details.log_likelihood,
         terms=int(counted.sum()),
-        friction_step=friction_step,
+        friction_step=float(surface.friction_steps[0]),
         position=dict(zip(report.names, report.values[0].tolist(), strict=True)),
         information=_profiled(found.terms.curvature[0], len(report.names)),
     )

@@ -87,7 +87,7 @@ class Filter:
 
 
 def belief_shapes(pattern: Pattern, formulas: Coefficients, axis: int) -> list[Shape]:
-    """Without gaps, what has just been seen exactly has no variance and no slopes."""
+    """If every step ends in a sighting, what is seen exactly has no variance and no slopes."""
     others = set(first_means(pattern.model)) - {first_means(pattern.model)[axis]}
     mean = tuple(k for k, name in enumerate(pattern.free) if name not in others)
     shaping = formulas.on_x, formulas.on_v, formulas.variance, formulas.end_variance
@@ -96,7 +96,7 @@ def belief_shapes(pattern: Pattern, formulas: Coefficients, axis: int) -> list[S
         for k, name in enumerate(pattern.free)
         if name in (NOISE_VARIANCE, FIRST_VARIANCE) or any(k in each.slopes for each in shaping)
     )
-    if pattern.ragged or pattern.sees is Sees.NOISY_POSITIONS:
+    if pattern.coasts or pattern.sees is Sees.NOISY_POSITIONS:
         return [mean, mean, spread, spread, spread]
     if pattern.sees is Sees.POSITIONS:
         return [(), mean, None, None, spread]

@@ -30,9 +30,19 @@ class Pattern:
     """The names that are estimated, in the order of the gradient."""
     ragged: bool
     """Whether a track can start late, end early or go unseen."""
-    masked: bool
-    """Whether a lane can be without a particle."""
+    padded: bool
     own_times: bool
+    subdivided: bool = False
+    """Whether the step between two frames can be taken in several parts."""
+
+    @property
+    def coasts(self) -> bool:
+        """Whether a step can end without a sighting."""
+        return self.ragged or self.subdivided
+
+    @property
+    def masked(self) -> bool:
+        return self.coasts or self.padded
 
     @property
     def names(self) -> tuple[str, ...]:

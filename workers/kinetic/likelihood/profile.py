@@ -40,7 +40,7 @@ class _Stop(NamedTuple):
 
 def profile_limits(surface: Surface, found: Minimum, quantile: float) -> tuple[Which, Floats]:
     """The replications that have such a ridge, and their (replication, parameter, 2) limits."""
-    coarseness = surface.friction * surface.survey.spacing
+    coarseness = surface.friction_steps
     which = np.flatnonzero(found.converged & (coarseness > _COARSE))
     if not which.size:
         return which, np.empty((0, found.position.shape[1], 2))

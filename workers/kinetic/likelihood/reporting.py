@@ -38,6 +38,7 @@ class Report:
         self._reach = np.stack([-np.where(shift > 0, far, 1), np.where(shift < 0, far, 1)], axis=-1)
         """The intervals' limits, in their usual half-widths from the estimate."""
         which, limits = profile_limits(surface, found, _Z)
+        self._profiled = np.isin(np.arange(len(half)), which)[:, None, None]
         self._reach[which] = (limits - found.position[which, :, None]) / half[which, :, None]
 
     @property
@@ -54,8 +55,15 @@ class Report:
         size, found = len(self.names), self._found
         covariance = (self.inverse if covariance is None else covariance)[:, :size, :size]
         half = quantile * roots_of_diagonal(covariance)
-        interval = found.position[:, :size, None] + half[..., None] * self._reach[:, :size]
-        interval = self._as_reported(interval)
+        usual, centre = (
+            _Z * roots_of_diagonal(self.inverse)[:, :size],
+            found.position[:, :size, None],
+        )
+        reach, widening = usual[..., None] * self._reach[:, :size], (half / usual)[..., None]
+        # A ridge keeps its parameters' signs, so towards 0 its limits widen by a power.
+        inward = self._profiled & (reach / centre > -1) & (reach / centre < 0)
+        powered = centre * (1 + reach / centre) ** widening
+        interval = self._as_reported(np.where(inward, powered, centre + reach * widening))
         stretch = (interval[..., 1] - interval[..., 0]) / (2 * half)
         status = np.where(self._at_bound, Status.AT_BOUND, Status.OK)
         status = np.where(found.converged, status, Status.NOT_CONVERGED).astype(np.uint8)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...kernels import elementary
@@ -10,7 +11,7 @@ from ...kernels.flow import Array, Variable, when
 from ...kernels.lanes import Index, Mask, Real, where
 from ...linear_algebra import triangle
 from .belief import Innovation
-from .dual import Scalar, choose, plus, times
+from .dual import choose, plus, times
 
 
 class Record(NamedTuple):
@@ -25,37 +26,40 @@ class Record(NamedTuple):
 
 
 def score_size(parameters: int) -> int:
-    return 3 + parameters + len(triangle(parameters))
+    return 4 + parameters + len(triangle(parameters))
 
 
 class Score:
-    """Sums of 1, friction, negative log-likelihood, its gradient and the information's triangle."""
+    """The sums are of 1, the friction, the squared rate of the motion, the negative
+    log-likelihood, its gradient and the information's triangle.
+    """
 
     def __init__(self, parameters: int, record: Record) -> None:
-        self._record, self._count, self._value = record, Variable(), Variable()
-        self._friction = Variable()
+        self._record = record
+        self._scalars = [Variable() for _ in range(4)]
         self._gradient = [Variable() for _ in range(parameters)]
         self._information = {pair: Variable() for pair in triangle(parameters)}
 
     def add(
         self,
         innovation: Innovation,
-        friction: Real,
+        slopes: Sequence[Real],
         seen: Mask | None,
         place: tuple[Index, Index, int],
     ) -> None:
-        """`place` is the frame, the row and the variable."""
+        """`slopes` are ∂b/∂x and ∂b/∂v. `place` is the frame, the row and the variable."""
         error, variance = innovation
-        count: Scalar = 1.0
+        on_x, on_v = slopes
+        motion = [Real.of(1.0), -on_v, on_v * on_v + abs(on_x)]
         if seen is not None:
             error, variance = choose(seen, error, 0.0), choose(seen, variance, 1.0)
-            count, friction = where(seen, 1.0, 0.0), where(seen, friction, 0.0)
+            motion = [where(seen, term, 0.0) for term in motion]
         precision = 1.0 / variance.real
         weighted = error.real * precision
         square = weighted * error.real
-        self._count.value += count
-        self._friction.value += friction
-        self._value.value += 0.5 * (elementary.log(variance.real) + square)
+        value = 0.5 * (elementary.log(variance.real) + square)
+        for running, term in zip(self._scalars, [*motion, value], strict=True):
+            running.value += term
         shifts = {k: times(slope, precision) for k, slope in error.slopes.items()}
         logs = {k: times(slope, math.sqrt(0.5) * precision) for k, slope in variance.slopes.items()}
         excess = math.sqrt(0.5) * (1.0 - square)
@@ -70,13 +74,10 @@ class Score:
             running.value = plus(added, times(logs.get(i, 0.0), logs.get(j, 0.0)))
         block, innovations, scores = self._record
         with when(block > 0, likely=False):
-            innovations[place] = where(
-                Real.of(count) > 0.0, error.real * precision.sqrt(), math.nan
-            )
+            innovations[place] = where(motion[0] > 0.0, error.real * precision.sqrt(), math.nan)
             for k, term in enumerate(gradient):
                 scores[place[0] // block, place[1], k] += term
 
     def write(self, sums: Array) -> None:
-        running = [self._count, self._friction, self._value, *self._gradient]
-        for k, each in enumerate([*running, *self._information.values()]):
+        for k, each in enumerate([*self._scalars, *self._gradient, *self._information.values()]):
             sums[k] = each.value

@@ -15,7 +15,7 @@ from .surface import Surface
 # In standard errors: the last step of the first round and of the others, and a move that is too
 # small to be worth another round.
 _ROUGH, _FINE, _NEAR = 4.0, 0.03, 0.5
-# Below this doubt, the bias from linearising was under 0.2 standard errors in every model tried.
+# The bias from linearising, in standard errors, is up to about a third of the doubt.
 _DOUBT, _MOST_PARTS = 0.6, 8
 _MOST_ROUNDS, _MOST_ITERATIONS = 20, 100
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -45,8 +46,11 @@ class Surface:
         model, sampling = cast(KineticModel, problem.model), paths.sampling
         self.problem, self.paths, self._layout = problem, paths, sampling.layout
         self.replications = sampling.layout.replications
-        self.friction = np.full(self.replications, np.nan)
-        """The mean of −∂b/∂v, at the last values tried."""
+        self.parts = np.ones(self.replications, int)
+        """Into how many parts each replication's steps are divided."""
+        self.counts, self.friction_steps, self.rate_steps = np.zeros((3, self.replications))
+        """At the last values tried: the number of terms, and the usual time between sightings
+        multiplied by the mean of −∂b/∂v and by the root mean square rate of the motion."""
         self.survey = survey(paths, model.dim, model.dim * (2 if sees is Sees.STATE else 1))
         box = {name: problem.bounds_of(name) for name in problem.parameters}
         if estimates_noise(problem, sees):
@@ -58,9 +62,7 @@ class Surface:
         lower, upper = np.array(list(box.values()), float).T
         self.box, ragged = (lower, upper), self.survey.ragged
         own_times = paths.own_times is not None
-        self.pattern = Pattern(
-            model, sees, tuple(box), ragged, ragged or sampling.masked, own_times
-        )
+        self.pattern = Pattern(model, sees, tuple(box), ragged, self._layout.padded, own_times)
         names = self.pattern.names
         known = {**problem.known, NOISE_VARIANCE: problem.known.get(NOISE, 0.0) ** 2}
         fixed = [known.get(name, math.nan) for name in names]
@@ -76,9 +78,8 @@ class Surface:
 
     def __call__(self, position: Floats, which: Which) -> Terms:
         totals, size = self._totals(position, which, _NO_RECORD), len(self._places)
-        self.friction[which] = totals[:, 1] / totals[:, 0]
-        information = symmetric(totals[:, 3 + size :], size)
-        return Terms(totals[:, 2], totals[:, 3 : 3 + size], information, information)
+        information = symmetric(totals[:, 4 + size :], size)
+        return Terms(totals[:, 3], totals[:, 4 : 4 + size], information, information)
 
     def details(self, position: Floats, block: int) -> Details:
         """For a single replication, with scores added over `block` frames at a time."""
@@ -88,18 +89,29 @@ class Surface:
         innovations[:, 0] = np.nan
         self.guide(position, only)
         totals = self._totals(position, only, (block, innovations[0], scores[0]))
-        count, _, value = totals[0, :3]
+        count, _, _, value = totals[0, :4]
         log_likelihood = float(-value - count * math.log(2 * math.pi) / 2)
         unpacked = layout.unpack(innovations)[0], layout.unpack(scores)[0]
         return Details(log_likelihood, *unpacked)
 
     def _totals(self, position: Floats, which: Which, record: tuple[int, Floats, Floats]) -> Floats:
-        layout, paths = self._layout, self.paths
         self._constants[which[:, np.newaxis], self._places] = position
+        totals = np.empty((len(which), score_size(len(self._places))))
+        for parts in set(self.parts[which].tolist()):
+            these = self.parts[which] == parts
+            totals[these] = self._sweep(which[these], parts, record)
+        count, spacing = totals[:, 0], self.survey.spacing[which]
+        self.counts[which] = count
+        self.friction_steps[which] = totals[:, 1] / count * spacing
+        self.rate_steps[which] = np.sqrt(totals[:, 2] / count) * spacing
+        return totals
+
+    def _sweep(self, which: Which, parts: int, record: tuple[int, Floats, Floats]) -> Floats:
+        layout, paths = self._layout, self.paths
         constants, guides = layout.to_lanes(self._constants), layout.to_lanes(self._guides)
         sums = layout.new_sums(score_size(len(self._places)))
         for groups in layout.groups_of(which):
-            sweep(self.pattern)(
+            sweep(replace(self.pattern, subdivided=parts > 1))(
                 paths.values[groups],
                 self.survey.ahead[groups],
                 ABSENT if paths.own_times is None else paths.own_times[groups],
@@ -107,6 +119,7 @@ class Surface:
                 self._steps,
                 constants[groups],
                 guides[groups],
+                parts,
                 int(layout.spread),
                 sums[groups],
                 *record,

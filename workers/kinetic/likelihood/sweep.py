@@ -56,6 +56,7 @@ def sweep(
     steps: Array,
     constants: Array,
     guides: Array,
+    parts: Index,
     spread: Index,
     sums: Array,
     block: Index,
@@ -74,7 +75,9 @@ def sweep(
             for frame in loop(values.shape[1] - 1):
                 with nullcontext() if pattern.ragged else when(1 - frame > 0):
                     filters.call_the_roll(group, frame)
-                filters.advance(group, frame)
+                count = parts if pattern.subdivided else Index.of(1)
+                for part in loop(count):
+                    filters.advance(group, frame, part, count)
             score.write(sums.part(index))
 
 
@@ -87,8 +90,10 @@ class _Filters:
             return shelf([[()] * count] * pattern.model.dim)
 
         self._pattern, self._axes = pattern, range(pattern.model.dim)
-        self._crowd = Crowd(rows, spread, pattern.masked, memory.enter_context(Scratch(rows)))
-        main, guide = coefficients(pattern)
+        self._crowd = Crowd(
+            rows, spread, pattern.ragged or pattern.padded, memory.enter_context(Scratch(rows))
+        )
+        main, guide, self._steps = coefficients(pattern)
         shapes = [belief_shapes(pattern, main[axis], axis) for axis in self._axes]
         without_slopes = [[shape and () for shape in own] for own in shapes]
         self._main = Filter(pattern, main, shelf(shapes))
@@ -125,23 +130,28 @@ class _Filters:
                         each.put(row, axis, belief.where(born, each.get(row, axis)))
         self._share.value = 1.0 / self._crowd.total(count.value)
 
-    def advance(self, group: _Group, frame: Index) -> None:
-        """From this frame to the next. The mean field at the end needs every forecast first."""
+    def advance(self, group: _Group, frame: Index, part: Index, parts: Index) -> None:
+        """Over one of the equal parts of the step from this frame to the next."""
         pattern, main, guide = self._pattern, self._main, self._guide
-        clocks = clock(pattern, "start"), clock(pattern, "end")
-        shared = {**self._shared, SHARE: self._share.value}
-        if not pattern.own_times:
-            shared |= {name: group.times[frame + k] for k, name in enumerate(clocks)}
+
+        def timing(start: Real, whole: Real) -> dict[Expr, Real]:
+            step = whole / parts.as_real()
+            start += part.as_real() * step
+            names = (clock(pattern, name) for name in ("start", "end", "length"))
+            return dict(zip(names, (start, start + step, step), strict=True))
 
         def read(row: Index) -> dict[Expr, Real]:
-            own = self._references(row)
-            if pattern.own_times:
-                own |= {name: group.own_times[frame + k, row, 0] for k, name in enumerate(clocks)}
-            return own
+            if not pattern.own_times:
+                return self._references(row)
+            start, end = (group.own_times[frame + k, row, 0] for k in range(2))
+            return self._references(row) | timing(start, end - start)
 
         def step(value: Evaluate) -> Real:
-            return value(clocks[1] - clocks[0]) if pattern.own_times else group.steps[frame]
+            return value(clock(pattern, "length"))
 
+        shared = {**self._shared, SHARE: self._share.value}
+        if not pattern.own_times:
+            shared |= timing(group.times[frame], group.steps[frame])
         common: dict[Filter, Transition] = {}
         if not (pattern.own_times or any(slope.varies for slope in main.formulas[0][:2])):
             value = Evaluator(shared)
@@ -149,16 +159,18 @@ class _Filters:
         formulas = [*main.formulas, *guide.formulas]
         at_start = [expression for own in formulas for expression in own.at_start]
         at_end = [expression for own in formulas for expression in own.at_end]
-        snapshot = Snapshot(self._crowd, shared, read, _STAGE)
+        snapshot = Snapshot(self._crowd, shared, read, _STAGE, self._steps)
         for row, value in snapshot.rows(at_start):
             for axis in self._axes:
                 moves = common[guide] if common else guide.transition(axis, value, step(value))
                 self._ends.put(row, axis, guide.foreseen(axis, value, step(value), moves))
                 if not common:
                     self._guide_moves.put(row, axis, moves)
+        # The mean field at the step's end needs the forecasts of all rows, hence a second loop.
         for row, value in snapshot.rows(at_start + at_end):
             stage = self._stage[row]
             seen = sighting(group.values.part(frame + 1, row), pattern.observed) & stage.is_number()
+            seen &= (part + 1).as_real().equals(parts.as_real())
             for axis in self._axes:
                 both = common or {
                     guide: Transition(*self._guide_moves.get(row, axis)),
@@ -186,12 +198,12 @@ class _Filters:
             belief = belief if factor is None else belief.widened(factor)
             before = each.predicted(belief, axis, value, step, moves)
             after, innovations = before.updated(cell[axis], velocity, each.noise_variance)
-            each.put(row, axis, after.where(seen, before) if pattern.ragged else after)
+            each.put(row, axis, after.where(seen, before) if pattern.coasts else after)
             if each is self._main:
-                friction = -each.formulas[axis].on_v.at(value).real
+                slopes = [slope.at(value).real for slope in each.formulas[axis][:2]]
                 for k, innovation in enumerate(innovations):
                     mask = seen if pattern.masked else None
-                    group.score.add(innovation, friction, mask, (frame, row, k * dim + axis))
+                    group.score.add(innovation, slopes, mask, (frame, row, k * dim + axis))
 
     def _informed(self, newborn: Belief, speed: Real) -> Belief:
         """The guide looks ahead once: with no past, it has no other velocity to linearise about."""
