@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from .work import Task
 
-TRIES = 3
+TRIES = 4
 PARTS = 8
 PER_POINT = 3
 """After this many replications have been set aside at one point, the rest of it is left too."""
@@ -15,7 +15,8 @@ PER_POINT = 3
 class Casualties:
     """A lost batch is retried in parts, which narrows a real fault down to one replication.
 
-    The last try runs with no other task in flight, so a bystander is never blamed.
+    The third try waits for the end of the run, so that one wave of pre-emptions cannot use up a
+    task's tries. The last runs with nothing else in flight, so a bystander is never blamed.
     """
 
     def __init__(self) -> None:
@@ -33,28 +34,36 @@ class Casualties:
         task = replace(task, deaths=task.deaths + 1)
         if task.deaths >= TRIES:
             self.set_aside.append(task)
-        elif task.deaths == TRIES - 1:
+        elif task.deaths > 1:
             self.suspects.append(task)
         else:
             self.retries.appendleft(task)
 
     def avoided(self) -> set[int]:
         """The points whose batches wait until their suspects are cleared."""
-        counts = Counter(task.point for task in (*self.suspects, *self.set_aside))
+        waiting = (*self.retries, *self.suspects, *self.set_aside)
+        counts = Counter(task.point for task in waiting if task.deaths > 1)
         return {point for point, count in counts.items() if count >= PER_POINT}
 
     def retry(self) -> Task | None:
         avoided = self.avoided()
-        task = next((task for task in self.retries if task.point not in avoided), None)
+        task = next((t for t in self.retries if t.deaths > 1 or t.point not in avoided), None)
         if task:
             self.retries.remove(task)
         return task
 
-    def last_try(self) -> Task | None:
-        return self.suspects.popleft() if self.suspects else None
+    def resume(self) -> Task | None:
+        """Once all else is done: a task for its last try, or else the suspects' third tries."""
+        for task in self.suspects:
+            if task.deaths == TRIES - 1:
+                self.suspects.remove(task)
+                return task
+        self.retries.extendleft(self.suspects)
+        self.suspects.clear()
+        return self.retry()
 
     def describe(self) -> str:
-        named = "; ".join(map(str, self.set_aside))
+        named = "; ".join(map(str, sorted(self.set_aside, key=lambda t: (t.point, t.rows))))
         points = ", ".join(map(str, sorted(self.avoided())))
         rest = f" The remaining batches of point {points} were left as well." if points else ""
         return (

@@ -7,7 +7,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any, Self
 
 from ...storage.store.writer import Writer
-from .casualties import Casualties
+from .casualties import TRIES, Casualties
 from .errors import IncompleteRunError
 from .pools.base import Pool, WorkerLostError
 from .progress import Progress
@@ -72,9 +72,10 @@ def dispatch(
                     slots, stop.time_left(), casualties.avoided()
                 )
                 if task is None and not flying:
-                    task, alone = casualties.last_try(), True
+                    task = casualties.resume()
                 if task is None:
                     break
+                alone = task.deaths == TRIES - 1
                 flying[pool.submit(*call(task))] = task
             if not flying and (slots or not (work or casualties.retries or casualties.suspects)):
                 break

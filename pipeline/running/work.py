@@ -35,7 +35,8 @@ class Task:
         return self.rows[1] - self.rows[0] if self.kind == "estimates" else 0
 
     def __str__(self) -> str:
-        rows = f", replications {spans.describe([self.rows])}" if self.rows[1] else ""
+        noun = "replication" if spans.count([self.rows]) == 1 else "replications"
+        rows = f", {noun} {spans.describe([self.rows])}" if self.rows[1] else ""
         return f"the {self.kind} of point {self.point}{rows}"
 
 

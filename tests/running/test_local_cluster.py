@@ -29,6 +29,7 @@ def test_two_workers_in_a_notebook_give_the_bits_of_none(
         return {
             "sigma": max(pool["num_threads"] for pool in threadpool_info()),
             "gamma": os.getpid(),
+            "kappa": np.random.random(),  # noqa: NPY002
         }
 
     async def cell():
@@ -39,6 +40,7 @@ def test_two_workers_in_a_notebook_give_the_bits_of_none(
     same(results.isel(estimator=[0, 1]), open_results(finished))
     reported = results.estimate.sel(estimator="threads")
     assert (reported.sel(parameter="sigma") == 1).all()
+    assert len(np.unique(reported.sel(parameter="kappa"))) == 80
     assert os.getpid() not in reported.values
     assert shown[-1].endswith("&lt;b&gt;: 80 of 80 replications")
 
@@ -92,7 +94,7 @@ def test_a_replication_that_kills_workers_is_named_and_the_rest_finishes(table, 
             os.kill(os.getpid(), signal.SIGKILL)
         return {"sigma": 1.0}
 
-    with pytest.raises(IncompleteRunError, match=r"Set aside .* point 1, replications 17\."):
+    with pytest.raises(IncompleteRunError, match=r"Set aside .* point 1, replication 17\."):
         run(table(estimators=[deadly]), tmp_path / "s.zarr", workers=2, progress=False)
     pending = np.argwhere(open_results(tmp_path / "s.zarr").status.values == 0)
     assert pending.tolist() == [[1, 0, 17]]

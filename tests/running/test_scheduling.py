@@ -63,19 +63,29 @@ def survivors(deadly, rows):
             deaths += 1
         else:
             finished.append(task.rows)
-        task = casualties.retry() or casualties.last_try()
+        task = casualties.retry() or casualties.resume()
     return spans.union(finished), [task.rows for task in casualties.set_aside], deaths
 
 
 def test_a_deadly_replication_is_singled_out():
     finished, set_aside, deaths = survivors(lambda row: row == 1234, (0, 4000))
     assert finished == [(0, 1234), (1235, 4000)] and set_aside == [(1234, 1235)]
-    assert deaths == 4 + 3
+    assert deaths == 4 + 4
 
 
 def test_a_deadly_point_is_given_up_after_a_few_deaths():
     finished, set_aside, deaths = survivors(lambda row: True, (0, 4000))
-    assert not finished and len(set_aside) == 3 and deaths == 4 + 9
+    assert not finished and len(set_aside) == 3 and deaths == 4 + 3 * 4
+
+
+def test_the_victims_of_one_wave_of_preemptions_are_retried_side_by_side():
+    casualties = Casualties()
+    for row in range(50):
+        casualties.lost(Task("estimates", 0, rows=(row, row + 1), deaths=1))
+    assert casualties.retry() is None
+    tasks = [casualties.resume(), *iter(casualties.retry, None)]
+    assert len(tasks) == 50 and {task.deaths for task in tasks} == {2}
+    assert not casualties.avoided()
 
 
 @pytest.mark.parametrize(

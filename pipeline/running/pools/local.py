@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 MOST_WORKERS = 1024
 WORKER_BYTES = 300 * 2**20
-RESTARTS = 10
+RESTARTS = 5
 
 
 class Local(DaskPool):

@@ -14,10 +14,13 @@ import threading
 from multiprocessing.process import BaseProcess
 
 import dask.config
+import numpy as np
 from distributed import Worker
 
 # Loaded once, before forking.
 from .. import tasks  # noqa: F401
+
+CANNOT_START = 78
 
 
 def supervise(scheduler: str, count: int, path: list[str]) -> None:
@@ -33,6 +36,8 @@ def supervise(scheduler: str, count: int, path: list[str]) -> None:
     threading.Thread(target=listen, daemon=True).start()
     try:
         while not dismissed.is_set():
+            if any(child.exitcode == CANNOT_START for child in children):
+                return
             children = [child for child in children if child.is_alive()]
             while len(children) < count:
                 children.append(context.Process(target=serve, args=(scheduler,)))
@@ -53,16 +58,21 @@ def serve(scheduler: str) -> None:
             os._exit(1)
 
     async def work() -> None:
-        async with Worker(
-            scheduler,
-            nthreads=1,
-            host="127.0.0.1",
-            dashboard_address="127.0.0.1:0",
-            memory_limit=0,
-        ) as worker:
-            await worker.finished()
+        try:
+            worker = await Worker(
+                scheduler,
+                nthreads=1,
+                host="127.0.0.1",
+                dashboard_address="127.0.0.1:0",
+                memory_limit=0,
+            )
+        except Exception as error:
+            print(f"A local worker could not start: {error.__cause__ or error}", flush=True)
+            os._exit(CANNOT_START)
+        await worker.finished()
 
     threading.Thread(target=end_with_parent, daemon=True).start()
+    np.random.seed()  # noqa: NPY002 (or forked workers would give an estimator the same draws)
     os.dup2(2, 1)  # What an estimator prints is no part of the results on stdout.
     logging.getLogger("distributed").setLevel(logging.CRITICAL)
     settings = {
