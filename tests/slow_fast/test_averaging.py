@@ -162,6 +162,13 @@ def test_no_limit_is_claimed_where_there_is_none(make_point, changes, reason):
     assert reason in family_of(point.model).concerns(point)[0]
 
 
+def test_the_wandering_of_a_simulated_path_is_not_taken_for_information(make_point):
+    point = make_point(**TWO_FAST | {"c": "a*y1 + b*(x - 1)"}, parameters={"a": 1, "b": 1})
+    limits = MLE.limits(point)
+    assert list(limits) == ["a"]
+    assert abs(limits["a"].variance / 0.02 - 1) < 4 * limits["a"].relative_error
+
+
 def test_a_parameter_that_the_limit_identifies_keeps_its_variance(make_point):
     point = make_point(c="a*y + b*(x - 1)", parameters={"a": 1, "b": 1}, tau1=0.6, tau2=0.8)
     for estimator, variance in ((MLE, 0.02 * 0.64), (QUASI_MLE, 0.02)):

@@ -33,9 +33,9 @@ def test_one_substep_is_the_papers_euler_step(make_point, simulate):
 
 def test_substeps_have_weak_order_two_with_noises_that_do_not_commute():
     """The second moments of a bilinear system solve a linear equation."""
-    model = SlowFastModel(c="y/2 - x", sigma="0.6*y", f="-x/2 - y", tau1="0.6*x", tau2="0.8*y")
-    drift, eye = np.array([[-1, 0.5], [-0.5, -1]]), np.eye(2)
-    noises = np.array([[0, 0.6], [0.6, 0]]), np.array([[0, 0], [0, 0.8]])
+    model = SlowFastModel(c="y/4", sigma="y", f="-x/4 - y/2", tau1="0.3*x", tau2="y")
+    drift, eye = np.array([[0, 0.25], [-0.25, -0.5]]), np.eye(2)
+    noises = np.array([[0, 1], [0.3, 0]]), np.array([[0, 0], [0, 1]])
     rates = np.kron(drift, eye) + np.kron(eye, drift) + sum(np.kron(b, b) for b in noises)
     exact, layout = expm(rates) @ np.ones(4), Layout(2_000_000, 1, False)
 
@@ -45,11 +45,12 @@ def test_substeps_have_weak_order_two_with_noises_that_do_not_commute():
         advance(values, seed_streams("bilinear", layout, 0), NO_WRAP, 1, 2)
         end = layout.unpack(values)[:, 1, 0]
         products = (end[:, :, None] * end[:, None]).reshape(-1, 4)
-        return abs(products.mean(0) - exact).max(), products.std(0).max() / len(end) ** 0.5
+        return abs(products.mean(0) - exact), products.std(0) / len(end) ** 0.5
 
     (coarse, _), (fine, noise) = error(2), error(8)
-    # At order one, a quarter of the coarse error would remain.
-    assert coarse / 4 > coarse / 16 + 4 * noise > fine
+    # Without the stand-ins for the Lévy areas the order is one, and this fails.
+    assert (fine < coarse / 16 + 4 * noise).all()
+    assert (coarse > 4 * noise).any()
 
 
 def test_the_papers_sizes_take_one_substep():

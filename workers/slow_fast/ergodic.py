@@ -40,11 +40,11 @@ class _Equilibrium(NamedTuple):
     """Enough for y to forget itself within a few frames."""
 
 
-def frozen_sample(system: System, state: Floats, frames: int = _FRAMES) -> Cloud:
+def frozen_sample(system: System, state: Floats) -> Cloud:
     """Draws from the invariant law at this time and x."""
     settled = _equilibrate(system, np.tile(state[1:], (SYSTEMS, 1)), state[0])
     clock = Clock(0.0, 0.0, _RESOLUTION / settled.rate, state[0])
-    paths = _run(system, settled.states, clock, frames, settled.substeps, "sample")
+    paths = _run(system, settled.states, clock, _FRAMES, settled.substeps, "sample")
     states = _as_states(paths[:, 1:], state[0])
     return Cloud(states, np.full(states.shape[1], 1 / states.shape[1]))
 
@@ -141,13 +141,9 @@ def _run(
 ) -> Floats:
     """(system, frame, variable)"""
     layout = Layout(SYSTEMS, 1, spread=False)
-    values = layout.pack(
-        np.broadcast_to(starts[:, None, None], (SYSTEMS, steps + 1, 1, starts.shape[1]))
-    )
-    streams = seed_streams(f"averaging {purpose}", layout, 0)
-    slow_fast_scheme(system.model, system.values, clock, substeps)(
-        values, streams, NO_WRAP, 1, steps + 1
-    )
+    values = layout.pack(np.repeat(starts[:, None, None], steps + 1, axis=1))
+    advance = slow_fast_scheme(system.model, system.values, clock, substeps)
+    advance(values, seed_streams(f"averaging {purpose}", layout, 0), NO_WRAP, 1, steps + 1)
     return layout.unpack(values)[:, :, 0]
 
 

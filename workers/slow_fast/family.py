@@ -90,9 +90,9 @@ class SlowFast(Family):
             found = along_averaged_path(System.of(point), tuple(point.truth))
         except ModelError as error:
             return [f"There is no limit variance to check. {error}"]
-        notes, laws = [], limit_laws(point, quasi=False)
+        sentences, laws = [], limit_laws(point, quasi=False)
         if lost := [name for name in point.truth if name not in laws]:
-            notes.append(
+            sentences.append(
                 f"Along the averaged path the information on {', '.join(lost)} is singular or not "
                 "finite (Condition 5), so there is no limit variance to check. If x starts at an "
                 "equilibrium, start it elsewhere."
@@ -102,12 +102,12 @@ class SlowFast(Family):
             # Beyond first order the bias levels off, so its size is given only where it holds.
             size = f" by about {bias.max():.2g} sd" if pace(point, found) < 0.2 else ""
             enough = float(f"{point.design['n'] * bias.max() / (NOTABLE_BIAS / 2):.2g}")
-            notes.append(
+            sentences.append(
                 f"At Δt/δ = {point.regime[1]:.3g} the state moves too far between observations, "
                 f"which biases {list(point.truth)[bias.argmax()]}{size}. With n = {enough:,.0f} "
                 f"the bias would be {NOTABLE_BIAS / 2} sd."
             )
-        return notes
+        return sentences
 
 
 @lru_cache(maxsize=1024)

@@ -16,6 +16,9 @@ from .system import System
 NOTABLE_BIAS = 0.1
 """In standard deviations."""
 _BATCHES = 8
+# Simulated systems from one start that disagree more than this owe their information to their own
+# wandering. From a random start they differ by right.
+_LARGEST_ERROR, _LARGEST_ERROR_FROM_RANDOM_STARTS = 0.04, 0.25
 
 
 def limit_laws(point: Point, *, quasi: bool) -> dict[str, Limit]:
@@ -36,7 +39,9 @@ def limit_laws(point: Point, *, quasi: bool) -> dict[str, Limit]:
     )
     large = f"ε = {epsilon:.3g} and δ = {delta:.3g} are not both small enough"
     strays = f"{large}: x strays from the averaged path"
+    tolerated = _LARGEST_ERROR
     if system.starts_at_random:
+        tolerated = _LARGEST_ERROR_FROM_RANDOM_STARTS
         strays += ", or the random start makes the limit a mixture of normal laws"
     return {
         name: Limit(
@@ -48,7 +53,7 @@ def limit_laws(point: Point, *, quasi: bool) -> dict[str, Limit]:
             variance_cause=coarse if pace(point, found) > 0.05 else strays,
         )
         for k, name in enumerate(point.truth)
-        if np.isfinite(variance[k]) and error[k] < 0.25
+        if np.isfinite(variance[k]) and error[k] < tolerated
     }
 
 

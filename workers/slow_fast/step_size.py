@@ -15,7 +15,7 @@ from .system import System
 
 # One Euler step holds the state just as the estimators do, so it hides their bias, and it changes
 # y's variance by half the pace. These limits admit the paper's own sizes and little more.
-_EULER_PACE, _EULER_BIAS = 0.004, 0.02
+_EULER_PACE, _EULER_BIAS = 0.004, 0.016
 # A substep of pace q changes a drift by less than _BIAS_CONSTANT·q² of itself. That is held to a
 # fifth of the Monte Carlo error of 10,000 replications, here in standard errors of one.
 _BIAS_CONSTANT, _BIAS_ALLOWED = 0.15, 0.002
