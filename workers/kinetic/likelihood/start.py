@@ -20,6 +20,8 @@ from .surface import NOISE, Surface
 # -1/2 under fast friction, and to -2/3 under position error.
 _RESOLVED = 0.1
 _FEWEST_FRAMES = 8
+# A start needs only so many rows of lanes, though at least so many frames. That bounds its memory.
+_MOST_CELLS, _ENOUGH_FRAMES = 2**17, 64
 
 
 class _Roughness(NamedTuple):
@@ -107,15 +109,17 @@ def _others(surface: Surface, roughness: _Roughness) -> Floats:
 def _thinned(surface: Surface, stride: int) -> tuple[Paths, Paths]:
     """The positions at every so many frames: alone, and with velocities by finite differences."""
     paths, dim = surface.paths, surface.pattern.model.dim
-    x, times = paths.values[:, ::stride, :, :dim], paths.times[::stride].copy()
+    span = slice(stride * max(_ENOUGH_FRAMES, _MOST_CELLS // paths.sampling.layout.rows))
+    kept = slice(0, span.stop, stride)
+    x, times = paths.values[:, kept, :, :dim], paths.times[kept].copy()
     if surface.survey.ragged:
         # No difference may span two tracks.
-        last = np.isnan(surface.survey.ahead[..., :1, :]) & ~np.isnan(paths.values[..., :1, :])
+        last = np.isnan(surface.survey.ahead[:, span, :, :1]) & ~np.isnan(
+            paths.values[:, span, :, :1]
+        )
         ended = (np.cumsum(last, axis=1, dtype=np.int32) - last)[:, ::stride]
         x = np.where(np.diff(ended, axis=1, prepend=0) > 0, np.nan, x)
-    clock = (
-        times.reshape(1, -1, 1, 1, 1) if paths.own_times is None else paths.own_times[:, ::stride]
-    )
+    clock = times.reshape(1, -1, 1, 1, 1) if paths.own_times is None else paths.own_times[:, kept]
     states = np.concatenate([x[:, :-1], np.diff(x, axis=1) / np.diff(clock, axis=1)], axis=3)
 
     def view(values: Floats) -> Paths:
