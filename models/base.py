@@ -17,10 +17,10 @@ from .functions import Expr
 from .state import TIME, Average, Local, Partner
 
 
-class Model(BaseModel):
+class Model(BaseModel, frozen=True):
     """A subclass's fields are the keys of a study's `[model]` table."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(extra="forbid")
 
     family: ClassVar[str]
     name: str | None = Field(default=None, repr=False)

@@ -14,9 +14,11 @@ import sympy
 
 Expr = Any
 """A SymPy expression. SymPy's own annotations do not describe its operators."""
+Function: Any = sympy.Function
+"""Nor do they describe what a subclass overrides, or what calling one gives."""
 
 
-class Sign(sympy.Function):
+class Sign(Function):
     is_real = True
 
     @classmethod
@@ -35,7 +37,7 @@ class Sign(sympy.Function):
         return printer._print(sympy.sign(self.args[0], evaluate=False), exp=exp)
 
 
-class Size(sympy.Function):
+class Size(Function):
     """The absolute value."""
 
     is_nonnegative = True
@@ -56,7 +58,7 @@ class Size(sympy.Function):
         return printer._print(sympy.Abs(self.args[0], evaluate=False), exp=exp)
 
 
-class Larger(sympy.Function):
+class Larger(Function):
     """The greater of two values."""
 
     is_real = True
@@ -106,13 +108,11 @@ def numeric(
     given = [symbol(name) if isinstance(name, str) else name for name in names]
     # Users' names stay out of the generated source.
     stand_ins = {s: sympy.Symbol(f"_{k}", real=True) for k, s in enumerate([*given, *steps])}
-    renamed, defined = (sympy.Tuple(*e).xreplace(stand_ins) for e in (expressions, steps.items()))
-    return sympy.lambdify(
-        [stand_ins[s] for s in given],
-        list(renamed),
-        [kinks, "scipy", "numpy"],
-        cse=lambda results: (list(defined), results),
-    )
+    both: Expr = sympy.Tuple(sympy.Tuple(*expressions), sympy.Tuple(*steps.items()))
+    renamed, defined = both.xreplace(stand_ins)
+    with_steps: Any = lambda results: (list(defined), results)  # noqa: E731
+    modules = [kinks, "scipy", "numpy"]
+    return sympy.lambdify([stand_ins[s] for s in given], list(renamed), modules, cse=with_steps)
 
 
 def symbol(name: str) -> Expr:

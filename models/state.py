@@ -8,7 +8,7 @@ from typing import Any
 
 import sympy
 
-from .functions import Expr, symbol
+from .functions import Expr, Function, symbol
 
 TIME = symbol("t")
 
@@ -17,7 +17,7 @@ class Local(sympy.Symbol):
     """A quantity with its own value for each particle."""
 
     @classmethod
-    def class_key(cls) -> tuple[int, int, str]:
+    def class_key(cls) -> Any:
         # Printed after its coefficient, as in γv.
         return 2, 1, cls.__name__
 
@@ -39,7 +39,7 @@ def owner(theirs: Expr) -> Expr:
     return local(theirs.name.removesuffix("'"))
 
 
-class Average(sympy.Function):
+class Average(Function):
     """A linear average, kept in normal form: sums are split and constant factors come out."""
 
     is_real = True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -33,13 +33,13 @@ class FunctionEstimator(Estimator):
 
     def __init__(
         self,
-        function: Callable[[xr.Dataset], Mapping[str, Any]],
+        function: Callable[[xr.Dataset], Any],
         name: str | None = None,
         parameters: Sequence[str] | None = None,
     ) -> None:
         inner = function.func if isinstance(function, partial) else function
         self.name = name or getattr(inner, "__name__", type(inner).__name__)
-        self._function, self._parameters = function, parameters and tuple(parameters)
+        self._function, self._parameters = function, tuple(parameters or ())
         self._digest = digest(function)
 
     @property
@@ -47,7 +47,7 @@ class FunctionEstimator(Estimator):
         return f"{self._digest} {self._parameters}"
 
     def parameters(self, point: Point) -> tuple[str, ...]:
-        for name in self._parameters or ():
+        for name in self._parameters:
             if name not in point.truth:
                 raise ModelError(
                     f"{self.name} cannot estimate {name!r}. {suggest(name, point.truth)}"
@@ -76,7 +76,8 @@ class FunctionEstimator(Estimator):
         return pickled_with_code(self.__dict__)
 
     def __setstate__(self, state: bytes) -> None:
-        self.__dict__.update(cloudpickle.loads(state))
+        for name, value in cloudpickle.loads(state).items():
+            setattr(self, name, value)
 
 
 def _as_table(result: Any, names: tuple[str, ...]) -> Floats:

@@ -73,7 +73,9 @@ def standardised(problem: Problem, position: Floats) -> tuple[Floats, Floats]:
         moved: Floats, wanted: NDArray[np.bool_] | bool
     ) -> tuple[Floats, NDArray[np.bool_]]:
         moved = moved - np.where(phases, np.round((moved - centre) / math.tau) * math.tau, 0.0)
-        return moved, (wanted & ((lower <= moved) & (moved <= upper)).all(axis=1))[:, None]
+        return moved, np.reshape(
+            wanted & ((lower <= moved) & (moved <= upper)).all(axis=1), (-1, 1)
+        )
 
     signs = np.ones_like(position)
     for positive, flips, shifts in reflections:

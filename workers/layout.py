@@ -52,7 +52,7 @@ class Layout:
         """Whether the last row has lanes without a particle. They hold NaN."""
         return self.spread and self.particles % LANES != 0
 
-    def pack(self, paths: Floats) -> Floats:
+    def pack(self, paths: NDArray[Any]) -> Floats:
         """From (replication, frame, particle, variable) to (group, frame, row, variable, lane)."""
         replications, frames, particles, variables = paths.shape
         packed = aligned_zeros((self.groups, frames, self.rows, variables, LANES))

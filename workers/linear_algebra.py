@@ -6,6 +6,7 @@ Only generalised ufuncs touch the stacks, so a replication's bits do not depend 
 from __future__ import annotations
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,7 +25,7 @@ def invert(matrices: Floats, damping: Floats | float = 0.0) -> tuple[Floats, NDA
     """
     size = matrices.shape[-1]
     diagonal = np.diagonal(matrices, axis1=-2, axis2=-1)
-    usable = np.isfinite(matrices).all(axis=(-2, -1)) & (diagonal >= 0).all(axis=-1)
+    usable: Any = np.isfinite(matrices).all(axis=(-2, -1)) & (diagonal >= 0).all(axis=-1)
     scale = 1 / np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
     scaling = outer(scale, scale)
     scaled = np.where(usable[..., None, None], matrices * scaling, 0.0)
@@ -35,7 +36,8 @@ def invert(matrices: Floats, damping: Floats | float = 0.0) -> tuple[Floats, NDA
         scaled[np.linalg.slogdet(scaled + ridge).sign == 0] = 0.0
         inverse = np.linalg.inv(scaled + ridge)
     inflation = np.diagonal(inverse, axis1=-2, axis2=-1)
-    return inverse * scaling, ~((inflation > 0) & (inflation < _MOST_INFLATION)).all(axis=-1)
+    sound = (inflation > 0) & (inflation < _MOST_INFLATION)
+    return inverse * scaling, ~np.asarray(sound.all(axis=-1))
 
 
 def variances(information: Floats) -> Floats:

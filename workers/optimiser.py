@@ -104,7 +104,7 @@ def rough_minima(
 
     def with_fixed_waves(position: Floats, which: Which) -> Terms:
         terms = from_all(position, which)
-        curvature = np.where(outer(~waves, ~waves), terms.curvature, np.diag(waves))
+        curvature = np.where(waves | waves[:, None], np.diag(waves), terms.curvature)
         return terms._replace(gradient=terms.gradient * ~waves, curvature=curvature)
 
     position, (lower, upper) = np.concatenate(starts), problem.box
@@ -169,9 +169,8 @@ def minimise(
         position[active[arrived]] = np.clip(here + last_step * step, *bounds)[arrived]
         converged[active[arrived]] = True
         going = ~arrived & (damping[active] < 1e12)
-        active, here, gradient, step, remaining = (
-            values[going] for values in (active, here, gradient, step, remaining)
-        )
+        active = active[going]
+        here, gradient, step, remaining = (v[going] for v in (here, gradient, step, remaining))
         if not active.size:
             break
         if damping[active].any():

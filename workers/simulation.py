@@ -47,7 +47,7 @@ class Simulation(Observations):
     def diverged(self) -> NDArray[np.bool_]:
         """Which replications left the floats, once all blocks are made. None can come back."""
         final = self.sampling.layout.unpack(self._last_frame[:, np.newaxis])
-        return ~np.isfinite(final).all(axis=(1, 2, 3))
+        return ~np.asarray(np.isfinite(final).all(axis=(1, 2, 3)))
 
     def blocks(self) -> Iterator[Block]:
         layout = self.sampling.layout

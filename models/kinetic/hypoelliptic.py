@@ -103,8 +103,9 @@ def _where_it_vanishes(slope: Expr, what: str) -> str | None:
         for s in slope.atoms(sympy.Symbol)
         if is_shared(s) and s != TIME
     }
-    for factor in sympy.Mul.make_args(sympy.factor(slope.rewrite(sympy.exp))):
-        positive = factor.xreplace(generic)
+    factored: Expr = sympy.factor(slope.rewrite(sympy.exp))
+    for factor in sympy.Mul.make_args(factored):
+        positive: Expr = factor.xreplace(generic)
         if factor.free_symbols <= generic.keys() or positive.is_zero is False:
             continue
         if positive.is_Pow and positive.exp.is_negative:
@@ -135,5 +136,5 @@ class _Formula(StrPrinter):
     def _print_Symbol(self, expr: Any) -> str:
         return f"{swapped(expr).name}j" if isinstance(expr, Partner) else expr.name
 
-    def _print_Exp1(self, expr: Any) -> str:
+    def _print_Exp1(self, expr: Any) -> Any:
         return "exp(1)"

@@ -18,7 +18,7 @@ from ..state import TIME, Local, Mean, Pair, has_partner, local, partner
 from .separation import separated
 
 
-class KineticModel(Model):
+class KineticModel(Model, frozen=True):
     """dx = v dt, dv = drift dt + diffusion dB, for each particle and each of `dim` components."""
 
     family: ClassVar[str] = "kinetic"

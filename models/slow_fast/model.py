@@ -20,7 +20,7 @@ from .arrays import MatrixText, VectorText, length, read_matrix, read_vector
 EPSILON, DELTA = symbol("epsilon"), symbol("delta")
 
 
-class SlowFastModel(Model):
+class SlowFastModel(Model, frozen=True):
     """dx = (c + h1·d) dt + √ε·sigma dW and dy = (f/δ + g/h2) dt + (tau1 dW + tau2 dB)/√δ.
 
     With several dimensions, `c` and `f` are lists in x1, x2, ... and y1, y2, ..., and the noise

@@ -77,7 +77,7 @@ class _LazyKernel:
         exec(compile(source, stub, "exec"), namespace)
 
         def jit(*, cache: bool) -> Any:
-            options = {"nogil": True, "no_cfunc_wrapper": True, "cache": cache}
+            options: dict[str, Any] = {"nogil": True, "no_cfunc_wrapper": True, "cache": cache}
             return numba.njit(signature, **options)(namespace[f"k{digest}"])
 
         try:

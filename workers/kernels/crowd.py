@@ -104,11 +104,13 @@ class Snapshot:
         if self._share is None:
             everyone = (self.crowd.rows * self.crowd.lanes_per_replication).as_real()
             self._share = 1.0 / (self.crowd.total(count.value) if self.crowd.gaps else everyone)
+        share = self._share
+        assert share is not None
         for mean, running in means.items():
-            self._shared.values[mean] = self.crowd.total(running.value) * self._share
+            self._shared.values[mean] = self.crowd.total(running.value) * share
         if pairs:
             summands = [pair.args[0] for pair in pairs]
-            sums = pair_sums(self.crowd, summands, operands, self._shared.values, self._share)
+            sums = pair_sums(self.crowd, summands, operands, self._shared.values, share)
             self._columns.update(zip(pairs, sums, strict=True))
 
     def _pass(self, expressions: Sequence[Expr]) -> Iterator[tuple[Index, Evaluator]]:

@@ -10,13 +10,13 @@ from typing import Any
 import sympy
 
 from ...models.errors import ModelError
-from ...models.functions import Expr, Larger, Sign, Size
+from ...models.functions import Expr, Function, Larger, Sign, Size
 from ...models.state import is_shared
 from . import elementary
 from .lanes import Real, total, where
 
 
-class OrZero(sympy.Function):
+class OrZero(Function):
     """Its argument where that is finite, else 0: for a derivative at a kink, such as |v|^p at 0."""
 
     def _eval_derivative(self, s: Expr) -> Expr:
