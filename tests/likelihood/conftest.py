@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 from scipy.stats import norm
-
 from sdestudy.workers.batch import run_batch
 from sdestudy.workers.kinetic.likelihood.estimator import LIKELIHOODS
 from sdestudy.workers.observations import Paths

@@ -34,6 +34,11 @@ MODELS = {
         {"F": 1.0, "gamma": 1.0, "sigma": 1.0},
         CENTRED,
     ),
+    "aligning": (
+        ("-gamma*v - alpha*(v - mean(v)) - kappa*x", "sigma"),
+        {"gamma": 1.0, "alpha": 1.0, "kappa": 1.0, "sigma": 1.0},
+        CENTRED,
+    ),
     "free": (("-gamma*v", "sigma", 2), {"gamma": 1.0, "sigma": 1.0}, {"v": (0.0, 0.7)}),
     "space": (("-gamma*(v - u)", "sigma", 3), {"gamma": 1.0, "u": 2.0, "sigma": 1.0}, {}),
 }
@@ -66,7 +71,8 @@ def test_variance_factors_are_one_and_two(point_of, trials, likelihoods):
 def test_degraded_observations_have_no_limit_law(point_of, likelihoods):
     assert likelihoods["noisy"].limits(point_of("kinetic-ou")) == {}
     assert likelihoods["partial"].limits(point_of("kinetic-ou", missing=0.1)) == {}
-    assert likelihoods["complete"].limits(point_of("kinetic-ou", noise=0.1)) == {}
+    misread = likelihoods["complete"].limits(point_of("kinetic-ou", noise=0.1))["sigma"]
+    assert np.isnan(misread.variance) and "noisy-likelihood" in misread.bias_cause
 
 
 @pytest.mark.parametrize(
@@ -89,11 +95,13 @@ def test_intervals_cover(point_of, trials, name, estimators, replications, desig
     ("name", "estimators", "replications", "design"),
     [
         # Each design strains one approximation: the hidden velocity's variance, the linearisation,
-        # a kink, a mean field that is seen with error and gaps, and a track's first velocity.
+        # a kink, a mean field that is seen with error and gaps, a few partners' hidden velocities,
+        # and a track's first velocity.
         case("varying diffusion", ("partial",), 30, N=8000, n=100),
         case("langevin", EXACT, 30, N=200, n=50, T=20, substeps=20),
         case("self-propelled", ("partial",), 30, N=400, n=100),
         case("kuramoto", NOISY, 30, N=16, n=5000, T=250, noise=0.05, missing=0.4, substeps=4),
+        case("aligning", ("partial",), 32, N=3, n=100_000, T=10_000),
         case("space", NOISY, 30, N=10_000, n=6, T=3, noise=0.2, missing=0.1),
     ],
 )

@@ -4,7 +4,6 @@ import mpmath
 import numpy as np
 import pytest
 from scipy.stats import multivariate_normal
-
 from sdestudy.models.kinetic.model import KineticModel
 from sdestudy.workers.kinetic.likelihood.pattern import Sees
 from sdestudy.workers.kinetic.likelihood.surface import Surface

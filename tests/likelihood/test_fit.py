@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-
 from sdestudy.models.errors import ModelError
 from sdestudy.workers.batch import run_batch
 from sdestudy.workers.estimates import Status

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import cast
 
@@ -25,7 +26,7 @@ from .surface import NOISE, Surface, estimates_noise
 class Likelihood(Estimator):
     """Maximises the Gaussian likelihood of the model, linearised anew over each step.
 
-    It is exact for a linear model without interactions, and otherwise its bias is of order Δ². It
+    It is exact for a linear model without interactions, and otherwise nearly free of bias. It
     takes gaps, unequal steps and particles that come and go, and costs a few passes over the path.
     """
 
@@ -44,7 +45,10 @@ class Likelihood(Estimator):
         return point.problem.parameters + (NOISE,) * estimates_noise(point.problem, self.sees)
 
     def limits(self, point: Point) -> dict[str, Limit]:
-        if self.factor is None or point.design["noise"] or point.design["missing"]:
+        if self.factor is not None and point.design["noise"]:
+            cause = "this estimator reads position error as motion: use noisy-likelihood"
+            return dict.fromkeys(point.truth, Limit(math.nan, bias_cause=cause))
+        if self.factor is None or point.design["missing"]:
             return {}
         return limit_laws(point, self.factor)
 

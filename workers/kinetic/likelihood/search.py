@@ -59,7 +59,7 @@ def _has_moved(before: Floats, found: Minimum) -> NDArray[np.bool_]:
 
 
 def _is_exact(surface: Surface) -> bool:
-    form = linear_form(surface.pattern.model)
+    form = linear_form(surface.problem.model)
     return form is not None and not form.interacts
 
 

@@ -27,14 +27,14 @@ _MOST_CELLS, _ENOUGH_FRAMES = 2**17, 64
 class _Roughness(NamedTuple):
     """By replication: the count and the mean products of neighbouring changes in velocity."""
 
-    count: Floats
+    terms: Floats
     same: Floats
     neighbours: Floats
 
     @property
     def correlation(self) -> Floats:
         """A lower confidence limit."""
-        return np.nan_to_num(self.neighbours / self.same - 1 / np.sqrt(self.count), nan=-np.inf)
+        return np.nan_to_num(self.neighbours / self.same - 1 / np.sqrt(self.terms), nan=-np.inf)
 
 
 def starts(surface: Surface) -> Iterator[Floats]:

@@ -23,6 +23,7 @@ from .belief import Belief
 from .coefficients import SHARE, Evaluate, clock, coefficients, of_guide, references
 from .dual import Dual, Shape, Shelf
 from .filter import Filter, belief_shapes
+from .hindsight import Hindsight, Passage
 from .pattern import SPACING, Pattern, Sees
 from .score import Record, Score
 from .tracks import sighting
@@ -31,9 +32,6 @@ from .transition import Transition
 _STAGE = local("stage of a track")
 # A track is young until its velocity has been measured. An empty slot's stage is NaN.
 _YOUNG, _MATURE = 0.0, 1.0
-# A sighting also tells how strong the last step's noise was, if that depends on the velocity. By
-# the third moments of the steady filter, the velocity's variance follows this share of the news.
-_HINDSIGHT = 0.945
 
 
 class _Group(NamedTuple):
@@ -69,7 +67,7 @@ def sweep(
         for index in loop(values.shape[0]):
             score = Score(len(pattern.free), Record(block, innovations, scores))
             group = _Group(
-                *(a.part(index) for a in (values, ahead, own_times)), times, steps, score
+                values.part(index), ahead.part(index), own_times.part(index), times, steps, score
             )
             filters.begin(constants.part(index), guides.part(index))
             for frame in loop(values.shape[1] - 1):
@@ -98,7 +96,8 @@ class _Filters:
         without_slopes = [[shape and () for shape in own] for own in shapes]
         self._main = Filter(pattern, main, shelf(shapes))
         self._guide = Filter(pattern, guide, shelf(without_slopes))
-        self._ends, self._end_variances = plain_shelf(len(Belief._fields)), plain_shelf(1)
+        self._hindsight = Hindsight(self._guide, plain_shelf)
+        self._ends = plain_shelf(len(Belief._fields))
         self._guide_moves = plain_shelf(len(Transition._fields))
         self._stage, self._share = self._crowd.scratch.column(), Variable()
         self._shared: dict[Expr, Real] = {}
@@ -192,14 +191,18 @@ class _Filters:
         pattern, (frame, row, axis) = self._pattern, place
         cell, dim = group.values.part(frame, row), pattern.model.dim
         velocity = cell[dim + axis] if pattern.sees is Sees.STATE else None
-        factor = self._hindsight(row, axis, value)
+        mature = self._stage[row] > _YOUNG
+        revised = self._hindsight.revision(row, axis, value, mature)
         for each, moves in transitions.items():
-            belief = each.get(row, axis)
-            belief = belief if factor is None else belief.widened(factor)
-            before = each.predicted(belief, axis, value, step, moves)
+            start = revised(each.get(row, axis))
+            before = each.predicted(start, axis, value, step, moves)
             after, innovations = before.updated(cell[axis], velocity, each.noise_variance)
-            each.put(row, axis, after.where(seen, before) if pattern.coasts else after)
-            if each is self._main:
+            after = after.where(seen, before) if pattern.coasts else after
+            each.put(row, axis, after)
+            if each is self._guide:
+                passage = Passage(start, moves, before, after)
+                self._hindsight.remember(row, axis, value, mature, seen, passage)
+            else:
                 slopes = [slope.at(value).real for slope in each.formulas[axis][:2]]
                 for k, innovation in enumerate(innovations):
                     mask = seen if pattern.masked else None
@@ -225,13 +228,3 @@ class _Filters:
             numbers = zip((*start, *end), (*belief, *self._ends.get(row, axis)), strict=True)
             own |= {name: number.real for name, number in numbers}
         return own
-
-    def _hindsight(self, row: Index, axis: int, value: Evaluate) -> Real | None:
-        """The factor on the velocity's variance, from a² as now known over a² as foreseen."""
-        model, formulas = self._pattern.model, self._guide.formulas[axis]
-        if self._pattern.sees is Sees.STATE or not model.a[axis].has(*model.v):
-            return None
-        (foreseen,) = self._end_variances.get(row, axis)
-        self._end_variances.put(row, axis, [formulas.end_variance.at(value)])
-        news = formulas.variance.at(value).real / foreseen.real - 1.0
-        return where(self._stage[row] > _YOUNG, 1.0 + _HINDSIGHT * news, 1.0)
