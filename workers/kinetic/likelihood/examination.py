@@ -27,7 +27,6 @@ class Examination:
     """With a sandwich covariance and t intervals, which do not assume Gaussian residuals."""
     clusters: int
     """How many independent sums of scores the sandwich rests on."""
-    degrees_of_freedom: float
     innovations: Floats
     """(frame, slot, observed variable): standardised one-step errors, NaN where there is none."""
     log_likelihood: float
@@ -58,7 +57,6 @@ def examine(surface: Surface, found: Minimum) -> Examination:
         estimates=report.estimates(),
         robust=report.estimates(sandwich, float(stdtrit(freedom, 0.975))),
         clusters=len(sizes),
-        degrees_of_freedom=freedom,
         innovations=details.innovations,
         log_likelihood=details.log_likelihood,
         terms=int(counted.sum()),

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ...estimates import Floats
 from ...observations import Paths
@@ -78,7 +79,7 @@ def _from_positions(
     resolved = np.max(correlations, axis=0) >= _RESOLVED
     resolved &= not math.isnan(surface.paths.sampling.step)
 
-    def estimates(levels: np.ndarray, lagged: np.ndarray) -> Floats:
+    def estimates(levels: NDArray[np.intp], lagged: NDArray[np.bool_]) -> Floats:
         found = np.empty((len(levels), len(surface.problem.parameters)))
         for level, lag in set(zip(levels.tolist(), lagged.tolist(), strict=True)):
             contrast, paths = (PARTIAL, views[level][0]) if lag else (COMPLETE, views[level][1])
@@ -114,9 +115,8 @@ def _thinned(surface: Surface, stride: int) -> tuple[Paths, Paths]:
     x, times = paths.values[:, kept, :, :dim], paths.times[kept].copy()
     if surface.survey.ragged:
         # No difference may span two tracks.
-        last = np.isnan(surface.survey.ahead[:, span, :, :1]) & ~np.isnan(
-            paths.values[:, span, :, :1]
-        )
+        ahead, own = surface.survey.ahead[:, span, :, :1], paths.values[:, span, :, :1]
+        last = np.isnan(ahead) & ~np.isnan(own)
         ended = (np.cumsum(last, axis=1, dtype=np.int32) - last)[:, ::stride]
         x = np.where(np.diff(ended, axis=1, prepend=0) > 0, np.nan, x)
     clock = times.reshape(1, -1, 1, 1, 1) if paths.own_times is None else paths.own_times[:, kept]
