@@ -6,6 +6,7 @@ interact, which is the peer's fastest case. Both fit friction, stiffness, diffus
 
 import contextlib
 import io
+import tempfile
 import time
 
 import jax
@@ -15,6 +16,11 @@ from sdestudy.pipeline import fit, simulate
 from SFI import TrajectoryCollection, UnderdampedLangevinInference
 from SFI.bases import monomials_up_to
 
+# The peer traces each fit anew, so only a cache on disk spares it compiling again.
+CACHE = tempfile.TemporaryDirectory()
+jax.config.update("jax_compilation_cache_dir", CACHE.name)
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+jax.config.update("jax_persistent_cache_min_entry_size_bytes", -1)
 jax.config.update("jax_enable_x64", True)
 
 MODEL = {"family": "kinetic", "drift": "-gamma*v - kappa*x", "diffusion": "sigma"}

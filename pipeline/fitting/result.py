@@ -101,13 +101,14 @@ class Fit(Displayed):
     @property
     def conclusion(self) -> str:
         failed = [finding.check for finding in self.findings if finding.verdict == FAILS]
+        coarse = "The step is too coarse. " * ("step" in failed)
         if any(check in _ABOUT_RESIDUALS for check in failed):
-            return (
+            return coarse + (
                 "The model does not describe these data. The estimates belong to the nearest such "
                 "model, and their intervals say how repeatable they are, not that they are right."
             )
         if failed:
-            return f"Do not rely on these estimates: the {failed[0]} check fails."
+            return (coarse or f"The {failed[0]} check fails. ") + "Do not rely on these estimates."
         if self.verdict == CAUTION:
             return "No check fails, but read the cautions."
         return "No check finds fault with the model."

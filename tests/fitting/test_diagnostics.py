@@ -89,7 +89,7 @@ def test_robust_errors_match_the_spread_when_tracks_differ(estimator):
 @pytest.mark.slow
 def test_intervals_cover_under_heavy_tails(tracker, truth):
     tables = (tracker(seed, scales=bursts, noise=0.1, alpha=0.0) for seed in range(1000))
-    truth = truth[["gamma", "kappa", "sigma"]]
+    truth = truth.drop("alpha").mask(lambda values: values.index == "noise", 0.1)
     fits = (fit(table, "kinetic-ou", **APART).table.loc[truth.index] for table in tables)
     covered = pd.DataFrame([(f["lower"] <= truth) & (truth <= f["upper"]) for f in fits])
     assert (covered.mean() > 0.93).all()
