@@ -144,7 +144,10 @@ class Coordinator:
         return found
 
     def _start_workers(self) -> int:
-        self.pool.start(max(footprint(point, self.estimators).memory for point in self.expanded))
+        memory = max(footprint(point, self.estimators).memory for point in self.expanded)
+        with self.stop.deferred():
+            self.pool.start(memory)
+        self.stop.check()
         began = time.monotonic()
         while not (slots := self.pool.slots()):
             self.stop.check()

@@ -83,10 +83,9 @@ class Attempt:
         cluster: str | os.PathLike[str] | None,
         progress: bool,
     ) -> None:
-        with (
-            self.stop.on_signals(),
-            contextlib.closing(choose_pool(workers, client, scheduler, cluster)) as pool,
-        ):
+        with self.stop.on_signals(), contextlib.ExitStack() as cleanup:
+            pool = choose_pool(workers, client, scheduler, cluster)
+            cleanup.callback(self.stop.deferred()(pool.close))
             # Imported only now, so that local workers load their libraries at the same time.
             from ...storage.store.files import open_files
             from ..study import load_study

@@ -26,7 +26,7 @@ class Stop:
         seconds = math.inf if max_time is None else parse_duration(max_time)
         # The margin is for the last commit and for closing the cluster.
         self.deadline = time.monotonic() + seconds - min(seconds / 10, 60)
-        self.signalled = False
+        self.signalled = self.deferring = False
 
     def time_left(self) -> float:
         return self.deadline - time.monotonic()
@@ -43,14 +43,24 @@ class Stop:
         """Treat SIGTERM, which batch systems send before they kill, like Ctrl-C."""
 
         def interrupt(*_: object) -> None:
-            self.signalled = True
-            raise KeyboardInterrupt
+            repeated, self.signalled = self.signalled, True
+            if repeated or not self.deferring:
+                raise KeyboardInterrupt
 
         with contextlib.ExitStack() as restore:
             if threading.current_thread() is threading.main_thread():
                 for number in (signal.SIGINT, signal.SIGTERM):
                     restore.callback(signal.signal, number, signal.signal(number, interrupt))
             yield
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Hold a first signal until the next `check`: Dask cannot close what is half started."""
+        self.deferring = True
+        try:
+            yield
+        finally:
+            self.deferring = False
 
 
 def parse_duration(value: float | str | timedelta) -> float:

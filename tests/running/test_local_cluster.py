@@ -11,6 +11,7 @@ import psutil
 import pytest
 from sdestudy.pipeline.results import open_results
 from sdestudy.pipeline.running.errors import IncompleteRunError
+from sdestudy.pipeline.running.pools.base import InProcess
 from sdestudy.pipeline.running.replay import replay
 from sdestudy.pipeline.running.run import run
 from threadpoolctl import threadpool_info
@@ -77,6 +78,20 @@ def test_kill_then_ctrl_c_then_sigterm_then_resume(
         assert done <= committed(store) < expected.status.size
         done = committed(store)
     same(run(study, store, workers=0, progress=False), expected)
+
+
+def test_a_signal_waits_until_the_cluster_has_started(table, tmp_path, monkeypatch):
+    steps = []
+
+    def start(self, memory):
+        signal.raise_signal(signal.SIGTERM)
+        steps.append("started")
+
+    monkeypatch.setattr(InProcess, "start", start)
+    monkeypatch.setattr(InProcess, "close", lambda self: steps.append("closed"))
+    with pytest.raises(KeyboardInterrupt):
+        run(table(), tmp_path / "s.zarr", workers=0, progress=False)
+    assert steps == ["started", "closed"]
 
 
 def is_alive(process):
