@@ -84,7 +84,8 @@ def calibrate(
     (point,) = study.expand()
     point = replace(point, design={**point.design, "substeps": int(results["substeps"].item())})
     factors = growth_factors(point, fit.estimator, half_width / table["wanted"])
-    sizes = {"N": len(fit.tracks.labels), "T": point.design["T"]}
+    assert point.template is not None
+    sizes = {"N": len(fit.tracks.labels), "T": point.template.steps * point.step}
     sizes = {name: size for name, size in sizes.items() if name in factors}
     needed = factors * pd.Series(sizes)
     table = table.join(needed.apply(lambda size: np.ceil(size) if size.name == "N" else size))
@@ -96,6 +97,9 @@ def _truth(fit: Fit) -> tuple[Mapping[str, float], list[str]]:
     problem, notes = fit.problem, []
     if fit.ambiguity:
         raise DataError(f"A calibration needs a sure value for every parameter. {fit.ambiguity}")
+    for finding in fit.findings:
+        if finding.check == "bounds":  # Half of the study's fits would end there, as failures.
+            raise DataError(f"A fit at a bound cannot be calibrated. {finding.message}")
     if fit.tracks.frames is None:
         notes.append("The times are irregular, so the study rounds them to their median step.")
     nuisances = family_of(problem.model).observer.nuisances

@@ -118,6 +118,8 @@ def test_what_cannot_be_calibrated_is_refused_before_a_store_is_made(tmp_path, c
     overdamped = simulate("kinetic-ou", velocities=False, parameters={"gamma": 1e4, "sigma": 1e4})
     with pytest.raises(DataError, match="too coarse to see inertia"):
         calibrate(overdamped, "kinetic-ou", tmp_path / "c.zarr", **HERE)
+    with pytest.raises(DataError, match="gamma is held at its bound"):
+        calibrate(paths, "kinetic-ou", tmp_path / "c.zarr", bounds={"gamma": (3, 4)}, **HERE)
     with pytest.raises(StudyError, match="Did you mean 'gamma'"):
         calibrate(calibrated.fit, out=tmp_path / "c.zarr", precision={"gama": 1}, **HERE)
     assert not list(tmp_path.iterdir())
