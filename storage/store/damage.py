@@ -4,7 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from .blocks import BlockFiles
-from .chunks import Array, DamageError, read_sealed
+from .chunks import Array, DamageError, checksum, read_sealed
 from .files import Files
 from .layout import METADATA, derived_files
 from .manifest import COPIES, Address, Manifest
@@ -52,11 +52,11 @@ def damaged_data(files: Files, manifest: Manifest) -> list[Damage]:
 
 def damaged_labels(files: Files, manifest: Manifest) -> list[Damage]:
     """Derived files that differ from the manifest, and damaged copies of the manifest itself."""
-    expected = dict(derived_files(manifest))
+    expected = {key: checksum(contents) for key, contents in derived_files(manifest)}
     # Where the disk ignores case, `N/zarr.json` and `n/zarr.json` are one file.
     accepted = defaultdict(list)
-    for key, contents in expected.items():
-        accepted[key.lower()].append(contents)
+    for key, value in expected.items():
+        accepted[key.lower()].append(value)
 
     def inspect(key: str) -> Damage | None:
         try:
@@ -65,7 +65,7 @@ def damaged_labels(files: Files, manifest: Manifest) -> list[Damage]:
             return Damage(key, error.problem)
         if contents is None:
             return Damage(key, "missing")
-        if key in expected and contents not in accepted[key.lower()]:
+        if key in expected and checksum(contents) not in accepted[key.lower()]:
             return Damage(key, "not the committed version")
         return None
 

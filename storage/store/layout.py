@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from .blocks import ALWAYS, INTERVAL, result_array
@@ -29,7 +30,8 @@ _LIMITS = {
 
 class Variable(NamedTuple):
     dims: tuple[str, ...]
-    values: NDArray[Any]
+    values: NDArray[Any] | pd.RangeIndex
+    """A range takes no memory, however many replications there are."""
     attrs: dict[str, Any]
 
 
@@ -54,7 +56,7 @@ def coordinates(manifest: Manifest) -> dict[str, Variable]:
     axes = {
         "point": np.arange(len(manifest.points)),
         "estimator": np.array(list(manifest.estimators), object),
-        "replication": np.arange(manifest.replications),
+        "replication": pd.RangeIndex(manifest.replications),
         "parameter": np.array(manifest.parameters, object),
     }
     found = {name: Variable((name,), values, {}) for name, values in axes.items()}
@@ -109,7 +111,7 @@ def derived_files(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
             nodes[PATHS] = nodes[group_path(index)] = group_metadata()
             nodes |= {array.path: array.metadata() for array in arrays}
             count = next(array.shape[0] for array in arrays if PATH_DIM in array.dims)
-            numbers = Variable((PATH_DIM,), np.arange(count), {})
+            numbers = Variable((PATH_DIM,), pd.RangeIndex(count), {})
             variables[f"{group_path(index)}/{PATH_DIM}"] = numbers
 
     folders: set[str] = set()
@@ -119,7 +121,7 @@ def derived_files(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
             dims=dims,
             shape=values.shape,
             chunks=tuple(_CHUNKS[dim] for dim in dims),
-            dtype=dtype_name(values),
+            dtype=dtype_name(np.asarray(values[:0])),
             attrs=attrs,
             # `N` and `n` share a folder on a disk that ignores case, so their chunks' names differ.
             bare_keys=path.lower() in folders,
@@ -127,7 +129,8 @@ def derived_files(manifest: Manifest) -> Iterator[tuple[str, bytes]]:
         folders.add(path.lower())
         nodes[path] = array.metadata()
         for index in array.grid():
-            yield array.key(index), array.encode(values[array.region(index)])
+            first, *rest = array.region(index)
+            yield array.key(index), array.encode(np.asarray(values[first])[:, *rest])
 
     yield from ((f"{path}/{METADATA}", metadata_bytes(node)) for path, node in nodes.items())
     # As a group, the folder of records raises no warning in a reader that lists the store.

@@ -1,6 +1,7 @@
 """The coordinator: the one process that may change a store's arrays, shapes and manifest."""
 
 import contextlib
+import itertools
 import uuid
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -143,19 +144,16 @@ class Writer:
         save_manifest(self.files, self.manifest)
         if not self.stale:
             return
-        changed = {
-            key: data
-            for key, data in derived_files(self.manifest)
-            if self.published.get(key) != checksum(data)
-        }
 
-        def publish(key: str) -> None:
-            self.files.write(key, changed[key] if key.endswith(METADATA) else seal(changed[key]))
-            self.published[key] = checksum(changed[key])
+        def publish(file: tuple[str, bytes]) -> None:
+            key, data = file
+            if self.published.get(key) != checksum(data):
+                self.files.write(key, data if key.endswith(METADATA) else seal(data))
+                self.published[key] = checksum(data)
 
-        self.files.each(publish, [key for key in changed if key != METADATA])
-        if METADATA in changed:
-            publish(METADATA)
+        # The root's metadata comes last, and must wait for all that it refers to.
+        for _, group in itertools.groupby(derived_files(self.manifest), lambda f: f[0] == METADATA):
+            self.files.each(publish, group)
         self.stale = False
 
 

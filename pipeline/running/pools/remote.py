@@ -102,18 +102,16 @@ class DaskPool(Pool):
 
     def open_client(self, cluster: Any) -> Client:
         from distributed import Client
+        from distributed.utils import silence_logging_cmgr
 
+        # A lost scheduler gets one message from us, in place of Dask's tracebacks.
+        self.cleanup.enter_context(silence_logging_cmgr(logging.CRITICAL))
         client = Client(cluster, timeout=CONNECT_SECONDS, set_as_default=False)
 
         @self.cleanup.callback
         def close() -> None:
-            # A client whose scheduler is gone logs a traceback as it gives up reconnecting.
-            logger = logging.getLogger("distributed.client")
-            level = logger.level
-            logger.setLevel(logging.CRITICAL)
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(OSError):  # Its scheduler may be gone.
                 client.close(timeout=2)
-            logger.setLevel(level)
 
         return client
 
