@@ -39,7 +39,8 @@ def explain(error: ValidationError, keys: Iterable[str] = (), within: str = "") 
         else:
             wanted = mistake["msg"].replace("Input should", "must").replace("a valid ", "a ")
             wanted = wanted.replace("a integer", "a whole number").replace("a tuple", "a list")
-            text = f"{wanted.replace('a dictionary', 'a table')}, not {reprlib.repr(mistake['input'])}."
+            given = reprlib.repr(mistake["input"])
+            text = f"{wanted.replace('a dictionary', 'a table')}, not {given}."
         lines += [f"{field}: {line}" if field else line for line in text.splitlines()]
     return lines
 

@@ -54,7 +54,7 @@ class Sums(Protocol):
     size: int
 
     def add(self, block: Block, sums: Floats) -> None:
-        """`sums` is (group, size, lane), for the block's groups."""
+        """Call kernels, and do no more. `sums` is (group, size, lane), for the block's groups."""
 
 
 class Tally(Sums, Protocol):
@@ -70,9 +70,12 @@ def add_up(observations: Observations, wanted: Sequence[Sums]) -> list[Floats]:
     layout = observations.sampling.layout
     # Estimators that share their sums give the same `add`, which then runs once.
     running = {each.add: layout.new_sums(each.size) for each in wanted}
-    for block in observations.blocks():
+
+    def add_all(block: Block) -> None:
         for add, sums in running.items():
             add(block, sums[block.groups])
+
+    observations.feed(add_all)
     return [layout.totals(running[each.add]) for each in wanted]
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import pairwise
 from typing import Any
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from .estimates import Floats
 from .kernels.streams import States
 from .layout import LANES, Layout, aligned_zeros
-from .observations import Block
+from .observations import Block, Observations
 from .point import Point
 from .simulation import Advance, Simulation
 from .template import Template
@@ -39,6 +39,9 @@ class Imitation(Simulation):
     @property
     def diverged(self) -> NDArray[np.bool_]:
         return self.sampling.layout.totals(self._lost)[:, 0] > 0
+
+    def feed(self, consume: Callable[[Block], None]) -> None:
+        Observations.feed(self, consume)  # Entries and exits are made between the kernels' calls.
 
     def _initial_state(self) -> Floats:
         layout = self.sampling.layout

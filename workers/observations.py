@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -59,6 +59,11 @@ class Observations(ABC):
     @abstractmethod
     def blocks(self) -> Iterator[Block]:
         """Every frame once, in order of time for each group. A block lasts until the next."""
+
+    def feed(self, consume: Callable[[Block], None]) -> None:
+        """Give every block to a function that does nothing with it but call kernels."""
+        for block in self.blocks():
+            consume(block)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,6 +13,7 @@ from ..models.functions import Expr
 from ..models.initial import Uniform
 from .degradation import Degradation
 from .estimates import Floats
+from .kernels.fusion import over_blocks
 from .kernels.streams import States, draw, seed_streams
 from .layout import LANES, Layout, aligned_zeros
 from .observations import HISTORY, NO_WRAP, Block, Observations, Paths, Sampling
@@ -22,7 +24,7 @@ BLOCK_BYTES = 2**19
 _ROWS_IN_FLIGHT = 16
 
 Advance = Callable[[Floats, States, int, int, int], None]
-"""A scheme: (values, streams, wrap, start, stop) fills the frames from start to stop of a block."""
+"""A scheme: (values, streams, wrap, start, stop) fills a block's frames, except frame 0."""
 
 
 class Simulation(Observations):
@@ -50,10 +52,11 @@ class Simulation(Observations):
         return ~np.asarray(np.isfinite(final).all(axis=(1, 2, 3)))
 
     def blocks(self) -> Iterator[Block]:
-        layout = self.sampling.layout
-        together = min(layout.groups, -(-_ROWS_IN_FLIGHT // layout.rows))
-        capacity = ring_frames(together * frame_bytes(self.sampling))
-        return self._blocks(together, capacity, len(self.sampling.notes))
+        return self._blocks(*self._in_cache())
+
+    def feed(self, consume: Callable[[Block], None]) -> None:
+        for make, length in self._makers(*self._in_cache()):
+            over_blocks(lambda *span, make=make: consume(make(*span)), self.sampling.frames, length)
 
     def blocks_of_all_groups(self, size: int) -> Iterator[Block]:
         """Blocks of about `size` bytes, each with every replication."""
@@ -65,7 +68,23 @@ class Simulation(Observations):
         times = np.arange(self.sampling.frames) * self.sampling.step
         return Paths(replace(self.sampling, notes=()), block.values, times)
 
+    def _in_cache(self) -> tuple[int, int, int]:
+        """How many groups advance together, the ring's frames, and the room for notes."""
+        layout, size = self.sampling.layout, frame_bytes(self.sampling)
+        whole_paths = BLOCK_BYTES // 2 // (size * self.sampling.frames)
+        together = min(layout.groups, max(-(-_ROWS_IN_FLIGHT // layout.rows), whole_paths))
+        return together, ring_frames(together * size), len(self.sampling.notes)
+
     def _blocks(self, together: int, capacity: int | None, spare: int = 0) -> Iterator[Block]:
+        frames = self.sampling.frames
+        for make, length in self._makers(together, capacity, spare):
+            for start in range(0, frames, length):
+                yield make(start, min(start + length, frames))
+
+    def _makers(
+        self, together: int, capacity: int | None, spare: int
+    ) -> Iterator[tuple[Callable[[int, int], Block], int]]:
+        """For each run of groups, a function that makes its next block, and the blocks' length."""
         layout, frames = self.sampling.layout, self.sampling.frames
         if capacity is None or capacity >= frames:
             capacity, wrap, length = frames, NO_WRAP, frames
@@ -76,18 +95,18 @@ class Simulation(Observations):
         streams = self._streams("path")
         degradation = Degradation.of(self._point, ring.shape, self._streams)
         state = self._initial_state()
+
+        def make(groups: slice, start: int, stop: int) -> Block:
+            block = Block(ring[: groups.stop - groups.start], groups, wrap, start, stop)
+            self._advance(block.values, streams[groups], wrap, start, stop)
+            return degradation.apply(block) if degradation else block
+
         for first in range(0, layout.groups, together):
             groups = slice(first, min(first + together, layout.groups))
-            values, generators = ring[: groups.stop - first], streams[groups]
-            values[:, 0, :, :variables] = state[groups]
-            for start in range(0, frames, length):
-                stop = min(start + length, frames)
-                self._advance(values, generators, wrap, start or 1, stop)
-                if stop == frames:
-                    state[groups] = values[:, (frames - 1) & wrap, :, :variables]
-                    self._last_frame = state
-                block = Block(values, groups, wrap, start, stop)
-                yield degradation.apply(block) if degradation else block
+            ring[: groups.stop - first, 0, :, :variables] = state[groups]
+            yield partial(make, groups), length
+            state[groups] = ring[: groups.stop - first, (frames - 1) & wrap, :, :variables]
+        self._last_frame = state
 
     def _streams(self, purpose: str) -> States:
         return seed_streams(self._point.stream_key(purpose), self.sampling.layout, self._first)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import hashlib
-import inspect
 import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from functools import cache, lru_cache, wraps
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,9 @@ from .lanes import BUILDER, Index, Real, broadcast
 
 Kernel = Callable[..., None]
 
+RECORDING: ContextVar[list[tuple[LazyKernel, tuple]] | None] = ContextVar("calls", default=None)
+"""While this holds a list, calls of kernels are noted there and not made."""
+
 
 def kernel(body: Callable[..., None]) -> Callable[..., Kernel]:
     """Turn `body(*static, /, *arguments)` into a function from `static` to a compiled kernel.
@@ -41,7 +44,7 @@ def kernel(body: Callable[..., None]) -> Callable[..., Kernel]:
     @wraps(body)
     @lru_cache(maxsize=256)
     def specialise(*static: Any) -> Kernel:
-        return _LazyKernel(body, static)
+        return LazyKernel(body, static)
 
     return specialise
 
@@ -50,28 +53,32 @@ def cache_folder() -> Path:
     return Path(os.environ.get("SDESTUDY_CACHE") or user_cache_path("sdestudy")) / "kernels"
 
 
-class _LazyKernel:
+class LazyKernel:
     """Compiles on the first call, which shows the arguments' types."""
 
     _compiling = threading.Lock()
 
     def __init__(self, body: Callable[..., None], static: tuple[Any, ...]) -> None:
-        self._body, self._static = body, static
+        self.body, self.static = body, static
         self._compiled: Kernel | None = None
 
+    def __repr__(self) -> str:
+        return f"{self.body.__module__}.{self.body.__name__}{self.static!r}"
+
     def __call__(self, *arguments: Any) -> None:
+        if (recording := RECORDING.get()) is not None:
+            return recording.append((self, arguments))
         if self._compiled is None:
             with self._compiling:
                 self._compiled = self._compiled or self._compile(tuple(map(_type_of, arguments)))
         self._compiled(*arguments)
 
     def _compile(self, signature: tuple[Any, ...]) -> Kernel:
-        identity = (self._body.__module__, self._body.__name__, self._static, signature)
-        digest = hashlib.sha256(f"{identity!r}{_toolchain()}".encode()).hexdigest()[:32]
+        digest = hashlib.sha256(f"{self!r}{signature}{_toolchain()}".encode()).hexdigest()[:32]
         # Numba caches only what has a source file, and keys it by that file. A stub named by the
         # digest gives each kernel and processor an index of its own.
-        stub = cache_folder() / f"{self._body.__name__}_{digest}.py"
-        names = ", ".join(list(inspect.signature(self._body).parameters)[len(self._static) :])
+        stub = cache_folder() / f"{self.body.__name__}_{digest}.py"
+        names = ", ".join(f"a{k}" for k in range(len(signature)))
         source = f"def k{digest}({names}):\n    traced(({names},))\n"
         namespace = {"__name__": __name__, "traced": self._as_intrinsic()}
         exec(compile(source, stub, "exec"), namespace)
@@ -103,7 +110,7 @@ class _LazyKernel:
                 pairs = zip(
                     signature.args[0], cgutils.unpack_tuple(builder, values[0]), strict=True
                 )
-                self._body(*self._static, *(_wrap(context, builder, *pair) for pair in pairs))
+                self.body(*self.static, *(_wrap(context, builder, *pair) for pair in pairs))
             finally:
                 BUILDER.reset(token)
             return context.get_dummy_value()

@@ -87,7 +87,7 @@ def _advance(
 
     with Scratch(values.shape[2]) as scratch:
         crowd = Crowd(values.shape[2], spread, padded, scratch)
-        for frame in loop(start, stop):
+        for frame in loop(start.at_least(1), stop):
             for substep in loop(substeps):
                 # The first substep reads the last frame, and the others work in place.
                 source = (frame + substep - 1).at_most(frame)

@@ -195,7 +195,7 @@ def _advance(
         columns = [scratch.column() for _ in range(step.noises * (1 + with_signs))]
         for tile in loop((groups + (_GROUPS_IN_FLIGHT - 1)) // _GROUPS_IN_FLIGHT):
             first = tile * _GROUPS_IN_FLIGHT
-            for frame in loop(start, stop):
+            for frame in loop(start.at_least(1), stop):
                 for substep in loop(substeps):
                     advance_all(first, (groups - first).at_most(_GROUPS_IN_FLIGHT), frame, substep)
 
