@@ -1,4 +1,4 @@
-"""Replication studies. With `-m slow -s` they print the table of docs/likelihood.md."""
+"""Replication studies. With `-m slow -s` they print the figures in the tables of docs/likelihood.md."""
 
 import numpy as np
 import pytest
@@ -135,7 +135,7 @@ def test_approximations_leave_little_bias(point_of, trials, name, estimators, re
             for step, noise in ((0.001, 0.0007), (1, 0.07), (3, 0.17))
         ),
         case("space", NOISY, 2000, N=5000, n=6, T=3, noise=0.2, missing=0.1),
-        case("cucker-smale", EXACT, 1000, N=1000, n=100),
+        case("cucker-smale", EXACT, 2000, N=1000, n=100),
     ],
 )
 def test_full_size(point_of, trials, request, name, estimators, replications, design):
