@@ -1,4 +1,4 @@
-"""Replication studies. With `-m slow -s` they print the figures in the tables of docs/likelihood.md."""
+"""Replication studies. With `-m slow -s` they print the coverages of docs/likelihood.md."""
 
 import numpy as np
 import pytest
