@@ -1,6 +1,6 @@
 from .batch import run_batch as run_batch
 from .batch import settle as settle
-from .custom import FunctionEstimator as FunctionEstimator
+from .custom.function import FunctionEstimator as FunctionEstimator
 from .estimates import Estimates as Estimates
 from .estimates import Limit as Limit
 from .estimates import Status as Status

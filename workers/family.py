@@ -13,11 +13,11 @@ from ..models.base import Model
 from ..models.functions import Expr
 from .estimates import Floats
 from .estimator import Estimator
-from .imitation import Imitation
 from .layout import Layout
-from .observer import Observer
+from .observed.observer import Observer
 from .point import Point
-from .simulation import Advance, Simulation
+from .simulating.imitation import Imitation
+from .simulating.simulation import Advance, Simulation
 
 MAX_STEPS, MAX_SUBSTEPS = 10**9, 10**6
 

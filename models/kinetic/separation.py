@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from functools import reduce
 
@@ -37,7 +38,7 @@ def _products(expression: Expr) -> Products | None:
     if expression.is_Mul:
         return reduce(_multiply, map(_products, expression.args))
     if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
-        return reduce(_multiply, [_products(expression.base)] * int(expression.exp))
+        return _raised(_products(expression.base), int(expression.exp))
     if expression.func not in (sympy.sin, sympy.cos, sympy.exp):
         return None
     parts = _own_plus_theirs(expression.args[0])
@@ -74,6 +75,17 @@ def _multiply(first: Products | None, second: Products | None) -> Products | Non
         for other_theirs, other_own in second.items():
             result[theirs * other_theirs] += own * other_own
     return result if len(result) <= MAX_PRODUCTS else None
+
+
+def _raised(base: Products | None, power: int) -> Products | None:
+    """By the multinomial theorem, as repeated products would nest exponentially deep."""
+    if base is None or math.comb(len(base) + power - 1, power) > MAX_PRODUCTS:
+        return None
+    result: Products = defaultdict(int)
+    for powers, count in sympy.multinomial_coefficients(len(base), power).items():
+        theirs, own = (sympy.Mul(*map(pow, side, powers)) for side in (base, base.values()))
+        result[theirs] += count * own
+    return result
 
 
 def _own_plus_theirs(expression: Expr) -> tuple[Expr, Expr] | None:

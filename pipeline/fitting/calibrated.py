@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from ...workers.observer import FAILS
+from ...workers.observed.observer import FAILS
 from ..study import Study
 from ..verdicts.digits import MISSING, significant, with_error
 from ..verdicts.intervals import wilson

@@ -15,8 +15,8 @@ from scipy.special import chdtrc
 from ...storage.tracks import Tracks
 from ...storage.tracks.tracks import axis_names
 from ...workers.estimates import Floats
-from ...workers.observer import CAUTION, FAILS, OK, Finding
-from ...workers.template import Integers
+from ...workers.observed.observer import CAUTION, FAILS, OK, Finding
+from ...workers.simulating.template import Integers
 from .diagnostics import FALSE_ALARM, Residuals
 
 BINS = 8

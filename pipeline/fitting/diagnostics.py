@@ -13,7 +13,7 @@ from scipy.special import chdtrc, ndtri
 
 from ...storage.tracks import Tracks
 from ...workers.estimates import Floats
-from ...workers.observer import CAUTION, FAILS, OK, Evidence, Finding
+from ...workers.observed.observer import CAUTION, FAILS, OK, Evidence, Finding
 from ..verdicts.digits import counted
 
 LAGS = 10

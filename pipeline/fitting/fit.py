@@ -18,8 +18,8 @@ from ...storage.tracks import Particles, ReadOptions, Series, Tracks, read_track
 from ...storage.tracks.sources import Source
 from ...workers.estimates import Status
 from ...workers.estimator import Estimator
-from ...workers.observer import CAUTION, FAILS, OK, Evidence, Finding
-from ...workers.packing import one_clock, side_by_side
+from ...workers.observed.observer import CAUTION, FAILS, OK, Evidence, Finding
+from ...workers.observed.packing import one_clock, side_by_side
 from ...workers.point import Problem
 from ...workers.registry import family_of, find_estimator
 from ..errors import StudyError

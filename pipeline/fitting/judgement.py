@@ -10,9 +10,9 @@ import numpy as np
 from ...storage.tracks import Tracks
 from ...workers.estimates import Estimates, Status
 from ...workers.estimator import Estimator
-from ...workers.linear_algebra import outer
-from ...workers.observer import CAUTION, FAILS, OK, Evidence, Finding
+from ...workers.observed.observer import CAUTION, FAILS, OK, Evidence, Finding
 from ...workers.point import Problem
+from ...workers.solving.linear_algebra import outer
 from .dependence import dependence
 from .diagnostics import ENOUGH_CLUSTERS, Residuals, scatter
 from .result import Fit, limits

@@ -14,7 +14,7 @@ import xarray as xr
 from ...storage.tracks import Tracks
 from ...workers.estimates import Estimates, Floats
 from ...workers.estimator import Estimator
-from ...workers.observer import CAUTION, FAILS, OK, Finding
+from ...workers.observed.observer import CAUTION, FAILS, OK, Finding
 from ...workers.point import Problem
 from ..verdicts.digits import MISSING, counted, significant
 from ..verdicts.intervals import symmetric

@@ -8,9 +8,9 @@ from dataclasses import replace
 import numpy as np
 
 from ...workers.estimates import Floats
-from ...workers.linear_algebra import variances
-from ...workers.observer import CAUTION, OK, Evidence, Finding
+from ...workers.observed.observer import CAUTION, OK, Evidence, Finding
 from ...workers.point import Problem
+from ...workers.solving.linear_algebra import variances
 from .result import to_its_error
 
 ENTANGLED = 0.98

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...models.base import Model
 from ...models.errors import ModelError
-from ...workers.custom import FunctionEstimator
+from ...workers.custom.function import FunctionEstimator
 from ...workers.estimator import Estimator
 from ...workers.registry import family_of, find_estimator
 from ..errors import StudyError

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sdestudy.storage.errors import DataError
 from sdestudy.storage.tracks import Tracks
-from sdestudy.workers.packing import LONGEST_GAP, end_to_end, one_clock, side_by_side
+from sdestudy.workers.observed.packing import LONGEST_GAP, end_to_end, one_clock, side_by_side
 
 LAGS = st.sampled_from([1, 1, 1, 1, 2, 5, LONGEST_GAP, LONGEST_GAP + 1, 10**12])
 FRAMES = st.lists(st.lists(LAGS, min_size=1, max_size=30).map(np.cumsum), min_size=1, max_size=25)

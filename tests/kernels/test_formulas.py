@@ -65,6 +65,7 @@ INTERACTIONS = {
         True,
         lambda x, v, y, w, p, m: p((w - v) * np.exp((y - x) / 2)),
     ),
+    "pair(((x - xj)/4)**21)": (True, lambda x, v, y, w, p, m: p(((x - y) / 4) ** 21)),
     "mean((v - mean(v))**2)*x": (True, lambda x, v, y, w, p, m: m((v - m(v)) ** 2) * x),
     "pair(tanh(x - xj))": (False, lambda x, v, y, w, p, m: p(np.tanh(x - y))),
     "pair(atan(x*vj - mean(v)))": (False, lambda x, v, y, w, p, m: p(np.arctan(x * w - m(v)))),

@@ -13,7 +13,7 @@ from sdestudy.pipeline.results import failure_messages, open_paths, open_results
 from sdestudy.pipeline.running.export import export
 from sdestudy.pipeline.running.replay import replay
 from sdestudy.storage.errors import StoreError
-from sdestudy.workers.custom import FunctionEstimator
+from sdestudy.workers.custom.function import FunctionEstimator
 
 FORMATS = [".csv", ".parquet", ".nc", ".zarr.zip"]
 

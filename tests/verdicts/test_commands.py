@@ -15,7 +15,7 @@ from sdestudy.pipeline.study import load_study
 from sdestudy.pipeline.verdicts import analysis as analysis_module
 from sdestudy.pipeline.verdicts.analysis import Analysis, check
 from sdestudy.pipeline.verdicts.headline import headline
-from sdestudy.workers.custom import FunctionEstimator
+from sdestudy.workers.custom.function import FunctionEstimator
 
 
 def study(replications, **design):

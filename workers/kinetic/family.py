@@ -19,10 +19,10 @@ from ...models.kinetic.model import KineticModel
 from ...models.state import Pair
 from ..estimates import Floats
 from ..family import Count, Design, Family, Number
-from ..identifiability import refuse_unidentifiable
 from ..layout import Layout
 from ..point import Point
-from ..simulation import Advance
+from ..simulating.simulation import Advance
+from ..solving.identifiability import refuse_unidentifiable
 from .contrast import COMPLETE, PARTIAL
 from .dynamics import kinetic_layout
 from .likelihood.estimator import LIKELIHOODS

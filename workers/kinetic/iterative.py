@@ -12,14 +12,14 @@ from ...models.base import names_in
 from ...models.functions import Expr, symbol
 from ...models.kinetic.model import KineticModel
 from ..estimates import Estimates, Floats, Status
-from ..identifiability import frequencies
 from ..kernels.expressions import derivative
-from ..linear_algebra import symmetric, triangle
 from ..observations import Paths
-from ..optimiser import Terms, Which, best_start, neutral_starts, search
 from ..point import Problem
-from ..sums import STEP, Product, vanishing
-from ..survey import surveyed_start
+from ..solving.identifiability import frequencies
+from ..solving.linear_algebra import symmetric, triangle
+from ..solving.optimiser import Terms, Which, best_start, neutral_starts, search
+from ..solving.sums import STEP, Product, vanishing
+from ..solving.survey import surveyed_start
 from .sums import PathSums, Summands, changes
 from .weighting import Weighting
 

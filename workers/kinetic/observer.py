@@ -16,11 +16,11 @@ from ...storage.tracks import Particles, Tracks
 from ...storage.tracks.tracks import axis_names
 from ..estimates import Estimates, Floats
 from ..estimator import Estimator
-from ..linear_algebra import invert
-from ..observer import FAILS, Evidence, Observer
-from ..optimiser import best_start, search
-from ..packing import Packing, Timeline, end_to_end, one_clock, side_by_side
+from ..observed.observer import FAILS, Evidence, Observer
+from ..observed.packing import Packing, Timeline, end_to_end, one_clock, side_by_side
 from ..point import Problem
+from ..solving.linear_algebra import invert
+from ..solving.optimiser import best_start, search
 from .contrast import Contrast
 from .contrast_terms import contrast_terms
 from .iterative import ContrastObjective

@@ -12,7 +12,7 @@ from ...models.kinetic.model import KineticModel
 from ...storage.errors import DataError
 from ...storage.tracks import Tracks
 from ..estimates import Estimates
-from ..observer import CAUTION, FAILS, OK, Finding, verdict_on_bias
+from ..observed.observer import CAUTION, FAILS, OK, Finding, verdict_on_bias
 from .sums import View
 from .weighting import Weighting
 

@@ -19,7 +19,7 @@ from ..kernels.lanes import Index, Real
 from ..kernels.streams import Stream
 from ..layout import Layout
 from ..point import Point
-from ..simulation import Advance
+from ..simulating.simulation import Advance
 from .exact import exact_constants, exact_step
 from .weak_second_order import PARTICLES, SUBSTEP, weak_step
 

@@ -17,7 +17,7 @@ from ...models.state import TIME, at_state
 from ..kernels.expressions import OrZero
 from ..layout import LANES
 from ..point import Point
-from ..sums import Product
+from ..solving.sums import Product
 from .dynamics import Dynamics
 from .sums import Summands
 

@@ -16,12 +16,12 @@ from ...models.functions import Expr
 from ...models.kinetic.model import KineticModel
 from ...models.structure import Expansion, expand_in
 from ..estimates import Estimates, Floats, Status
-from ..linear_algebra import apply, dot, invert, outer, symmetric, triangle
 from ..observations import Sampling
-from ..optimiser import Terms, Which, minimise
 from ..point import Problem
-from ..sums import STEP, Product, vanishing
-from ..weights import Weights
+from ..solving.linear_algebra import apply, dot, invert, outer, symmetric, triangle
+from ..solving.optimiser import Terms, Which, minimise
+from ..solving.sums import STEP, Product, vanishing
+from ..solving.weights import Weights
 from .sums import PathSums, Summands, changes
 from .weighting import Weighting
 

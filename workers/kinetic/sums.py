@@ -18,7 +18,7 @@ from ..kernels.crowd import Crowd, Snapshot
 from ..kernels.flow import Array, Scratch, Variable, loop
 from ..kernels.lanes import Index, Real, total, where
 from ..observations import Block, Sampling
-from ..sums import STEP, FormulaSums, Product
+from ..solving.sums import STEP, FormulaSums, Product
 
 
 class View(Enum):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from ..estimates import Floats
-from ..optimiser import Terms
+from ..solving.optimiser import Terms
 from .sums import View
 
 

@@ -11,7 +11,7 @@ from ...models.errors import ModelError
 from ...models.slow_fast.model import SlowFastModel
 from ..estimates import Floats
 from ..point import Problem
-from ..random_states import on_random_states
+from ..solving.random_states import on_random_states
 from .system import System
 
 _FAR, _DIRECTIONS = 1e6, 256

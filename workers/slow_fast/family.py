@@ -17,10 +17,10 @@ from ...models.functions import Expr
 from ...models.slow_fast.model import SlowFastModel
 from ..estimates import Floats
 from ..family import Design, Family, Number
-from ..identifiability import refuse_unidentifiable
 from ..layout import Layout
 from ..point import Point
-from ..simulation import Advance
+from ..simulating.simulation import Advance
+from ..solving.identifiability import refuse_unidentifiable
 from .conditions import require_defined, require_nondegenerate, require_recurrence
 from .integrals import along_averaged_path
 from .likelihood import MLE, QUASI_MLE

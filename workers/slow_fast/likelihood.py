@@ -14,12 +14,12 @@ from ...models.slow_fast.model import DELTA, EPSILON, SlowFastModel
 from ...models.structure import Expansion
 from ..estimates import Estimates, Floats, Limit, Status
 from ..estimator import Estimator, Tally, fit_in_one_pass
-from ..linear_algebra import apply, dot, invert
 from ..observations import Paths, Sampling
-from ..optimiser import Terms, Which, minimise, search
 from ..point import Point, Problem
-from ..survey import surveyed_start
-from ..weights import Weights
+from ..solving.linear_algebra import apply, dot, invert
+from ..solving.optimiser import Terms, Which, minimise, search
+from ..solving.survey import surveyed_start
+from ..solving.weights import Weights
 from .conditions import require_estimable
 from .limits import limit_laws
 from .sums import StepSums, linear_drift

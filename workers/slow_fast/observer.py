@@ -16,12 +16,12 @@ from ...models.slow_fast.model import DELTA, EPSILON, SlowFastModel
 from ...storage.tracks import Series, Tracks
 from ..estimates import Floats
 from ..estimator import Estimator
-from ..linear_algebra import invert
-from ..observer import CAUTION, FAILS, OK, Evidence, Finding, Observer, verdict_on_bias
-from ..optimiser import neutral_starts
-from ..packing import Timeline, one_clock, side_by_side
+from ..observed.observer import CAUTION, FAILS, OK, Evidence, Finding, Observer, verdict_on_bias
+from ..observed.packing import Timeline, one_clock, side_by_side
 from ..point import Problem
-from ..template import Integers
+from ..simulating.template import Integers
+from ..solving.linear_algebra import invert
+from ..solving.optimiser import neutral_starts
 from .likelihood import SlowFastLikelihood
 from .regression import is_correlated
 from .sums import longest_step

@@ -8,8 +8,8 @@ import numpy as np
 from scipy.special import stdtrit
 
 from ...estimates import Estimates, Floats
-from ...linear_algebra import invert
-from ...optimiser import Minimum
+from ...solving.linear_algebra import invert
+from ...solving.optimiser import Minimum
 from .reporting import Report
 from .surface import Surface
 

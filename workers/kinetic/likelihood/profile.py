@@ -14,8 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...estimates import Floats
-from ...linear_algebra import apply, given, invert, roots_of_diagonal
-from ...optimiser import Minimum, Terms, Which, minimise
+from ...solving.linear_algebra import apply, given, invert, roots_of_diagonal
+from ...solving.optimiser import Minimum, Terms, Which, minimise
 from ..iterative import parameters_in
 from .surface import Surface
 

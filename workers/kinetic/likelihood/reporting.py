@@ -6,8 +6,8 @@ import numpy as np
 from scipy.special import ndtri
 
 from ...estimates import Estimates, Floats, Status
-from ...linear_algebra import apply, given, invert, outer, roots_of_diagonal
-from ...optimiser import Minimum
+from ...solving.linear_algebra import apply, given, invert, outer, roots_of_diagonal
+from ...solving.optimiser import Minimum
 from .pattern import NOISE_VARIANCE
 from .profile import profile_limits
 from .surface import NOISE, Surface

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ....models.kinetic.linear import linear_form
 from ...estimates import Floats
-from ...linear_algebra import apply, dot, invert
-from ...optimiser import Minimum, Which, among, minimise
+from ...solving.linear_algebra import apply, dot, invert
+from ...solving.optimiser import Minimum, Which, among, minimise
 from .start import starts
 from .surface import Surface
 

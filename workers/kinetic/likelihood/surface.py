@@ -11,10 +11,10 @@ import numpy as np
 from ....models.kinetic.model import KineticModel
 from ...estimates import Floats
 from ...layout import LANES, aligned_zeros
-from ...linear_algebra import symmetric
 from ...observations import Paths
-from ...optimiser import Terms, Which
 from ...point import Problem
+from ...solving.linear_algebra import symmetric
+from ...solving.optimiser import Terms, Which
 from .pattern import FIRST_VARIANCE, NOISE_VARIANCE, SPACING, Pattern, Sees, first_means
 from .score import score_size
 from .sweep import sweep

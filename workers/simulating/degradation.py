@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from .estimates import Floats
-from .kernels.compiler import kernel
-from .kernels.flow import Array, loop
-from .kernels.lanes import Index, Real, where
-from .kernels.streams import States, Stream
-from .layout import aligned_zeros
-from .observations import Block
-from .point import Point
+from ..estimates import Floats
+from ..kernels.compiler import kernel
+from ..kernels.flow import Array, loop
+from ..kernels.lanes import Index, Real, where
+from ..kernels.streams import States, Stream
+from ..layout import aligned_zeros
+from ..observations import Block
+from ..point import Point
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from ..models.base import Model
-from ..storage.tracks import Particles, Series, Tracks
-from .estimates import Estimates, Floats
-from .estimator import Estimator
+from ...models.base import Model
+from ...storage.tracks import Particles, Series, Tracks
+from ..estimates import Estimates, Floats
+from ..estimator import Estimator
+from ..point import Problem
 from .packing import Timeline
-from .point import Problem
 
 OK, CAUTION, FAILS = "ok", "caution", "fails"
 

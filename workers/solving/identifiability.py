@@ -12,12 +12,12 @@ import numpy as np
 import sympy
 from numpy.typing import NDArray
 
-from ..models.base import Model
-from ..models.errors import ModelError
-from ..models.functions import Expr, symbol
-from .estimates import Floats
+from ...models.base import Model
+from ...models.errors import ModelError
+from ...models.functions import Expr, symbol
+from ..estimates import Floats
+from ..point import Problem
 from .linear_algebra import variances
-from .point import Problem
 from .random_states import CROWDS, on_random_states
 
 

@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import sympy
 
-from ..models.functions import Expr, Sign, symbol
-from ..models.state import TIME, Local
-from .estimates import Floats
-from .layout import LANES
-from .observations import NO_WRAP, Block, Paths, Sampling
+from ...models.functions import Expr, Sign, symbol
+from ...models.state import TIME, Local
+from ..estimates import Floats
+from ..layout import LANES
+from ..observations import NO_WRAP, Block, Paths, Sampling
 from .optimiser import Which
 
 STEP = symbol("time between frames")

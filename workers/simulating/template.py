@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .estimates import Floats
+from ..estimates import Floats
 
 Integers = NDArray[np.int64]
 

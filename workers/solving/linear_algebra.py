@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .estimates import Floats
+from ..estimates import Floats
 
 _RIDGE = 1e-15
 # Past this variance inflation, fewer than three digits of an estimate are sound.

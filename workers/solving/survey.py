@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from .estimates import Floats
+from ..estimates import Floats
+from ..point import Problem
 from .identifiability import frequencies
 from .linear_algebra import apply, dot, invert
 from .optimiser import (
@@ -16,7 +17,6 @@ from .optimiser import (
     neutral_starts,
     rough_minima,
 )
-from .point import Problem
 
 _FIRST, _FINER = 64, 512
 """How many values a survey tries. The finer one is for waves, and where several minima show."""

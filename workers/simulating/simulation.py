@@ -9,15 +9,15 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from ..models.functions import Expr
-from ..models.initial import Uniform
+from ...models.functions import Expr
+from ...models.initial import Uniform
+from ..estimates import Floats
+from ..kernels.fusion import over_blocks
+from ..kernels.streams import States, draw, seed_streams
+from ..layout import LANES, Layout, aligned_zeros
+from ..observations import HISTORY, NO_WRAP, Block, Observations, Paths, Sampling
+from ..point import Point
 from .degradation import Degradation
-from .estimates import Floats
-from .kernels.fusion import over_blocks
-from .kernels.streams import States, draw, seed_streams
-from .layout import LANES, Layout, aligned_zeros
-from .observations import HISTORY, NO_WRAP, Block, Observations, Paths, Sampling
-from .point import Point
 
 BLOCK_BYTES = 2**19
 # Below this many rows, one step's chain of instructions would leave the processor waiting.

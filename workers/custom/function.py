@@ -11,13 +11,13 @@ import cloudpickle
 import numpy as np
 import xarray as xr
 
-from ..models.errors import ModelError, suggest
-from .estimates import Estimates, Floats, Status
-from .estimator import Estimator
-from .observations import Paths
-from .point import Point, Problem
-from .registry import family_of
-from .user_code import digest, pickled_with_code
+from ...models.errors import ModelError, suggest
+from ..estimates import Estimates, Floats, Status
+from ..estimator import Estimator
+from ..observations import Paths
+from ..point import Point, Problem
+from ..registry import family_of
+from .code import digest, pickled_with_code
 
 _PARTS = ("estimate", "std_error", "interval")
 

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .estimates import Estimates, Floats, Status
+from ..estimates import Estimates, Floats, Status
+from ..point import Problem
 from .identifiability import frequencies, standardised
 from .linear_algebra import apply, dot, given, invert, outer
-from .point import Problem
 
 Which = NDArray[np.intp]
 

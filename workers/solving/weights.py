@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from ..models.base import names_in
-from ..models.functions import Expr, numeric, symbol
-from ..models.structure import solve_weights
-from .estimates import Floats
+from ...models.base import names_in
+from ...models.functions import Expr, numeric, symbol
+from ...models.structure import solve_weights
+from ..estimates import Floats
+from ..point import Problem
 from .identifiability import standardised
 from .optimiser import neutral_starts
-from .point import Problem
 
 
 class Weights:

@@ -8,12 +8,12 @@ from functools import cached_property
 
 import numpy as np
 
-from ..storage.errors import DataError
-from ..storage.tracks import Tracks
-from .estimates import Floats
-from .layout import LANES
-from .observations import Paths
-from .template import Integers
+from ...storage.errors import DataError
+from ...storage.tracks import Tracks
+from ..estimates import Floats
+from ..layout import LANES
+from ..observations import Paths
+from ..simulating.template import Integers
 
 LONGEST_GAP = 30
 """In typical steps. After a longer gap a track goes on as a new piece."""

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import sympy
 
-from ..models.functions import Expr, numeric, symbol
-from ..models.state import TIME, Local, Mean, Pair, Partner, owner
-from .estimates import Floats
+from ...models.functions import Expr, numeric, symbol
+from ...models.state import TIME, Local, Mean, Pair, Partner, owner
+from ..estimates import Floats
 
 CROWDS, _PARTICLES = 200, 4
 

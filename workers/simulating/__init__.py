@@ -1,0 +1,1 @@
+"""Simulated observations, whatever the family."""

@@ -1,0 +1,1 @@
+"""From sums along a path to estimates, whatever the family."""
