@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from sdestudy.workers.kernels.compiler import kernel
 from sdestudy.workers.kernels.flow import loop
-from sdestudy.workers.kernels.streams import WARM_UP, Stream, draw, seed_streams
+from sdestudy.workers.kernels.streams import WARM_UP, Stream, draw, fill_with_noise, seed_streams
 from sdestudy.workers.layout import LANES, Layout
 
 Z = 4.5  # Standard errors allowed. Among 200 comparisons a false alarm has a chance of 0.1%.
@@ -14,6 +14,11 @@ def _outputs(states, outputs):
     for k in loop(outputs.shape[0]):
         with Stream(states, k) as stream:
             outputs[k] = stream.bits()
+
+
+@kernel
+def _noise(states, columns):
+    fill_with_noise([columns.part(k) for k in range(5)], states, 7, pairs=(0, 2))
 
 
 def by_particle(layout, values):
@@ -37,6 +42,17 @@ def test_outputs_are_those_of_numpys_sfc64():
         words = np.append(start[:, lane], np.uint64(WARM_UP + 1))
         reference.state = {**reference.state, "state": {"state": words}}
         np.testing.assert_array_equal(outputs[:, lane], reference.random_raw(5000))
+
+
+@pytest.mark.parametrize("rows", [1, 32, 75])
+def test_noise_made_in_stages_is_the_noise_drawn_at_once(rows):
+    staged = seed_streams("stages", Layout(LANES, rows, spread=False), 0)
+    direct, columns = staged.copy(), np.empty((5, rows, LANES))
+    _noise()(staged[0], columns)
+    expected = draw(direct, 4, normal=True, drawn=7)[0].swapaxes(0, 1)
+    np.testing.assert_array_equal(columns[:4], expected)
+    uniform = draw(direct, 1, normal=False, drawn=11)[0, :, 0]
+    np.testing.assert_array_equal((columns[4].view(np.uint64) >> 12) * 2.0**-52, uniform)
 
 
 def test_a_stream_depends_only_on_key_replication_and_particle():

@@ -70,9 +70,6 @@ class Snapshot:
     presence: Expr
     """An expression that is NaN for absent particles, which averages leave out."""
     steps: Steps = field(default_factory=Steps)
-    noise: Sequence[Expr] = ()
-    draw: Callable[[Index], Sequence[Real]] = lambda _: ()
-    """A row's values of `noise`. It is called in one pass only."""
 
     def __post_init__(self) -> None:
         self._shared = Evaluator(self.shared)
@@ -160,10 +157,6 @@ class _Row(Evaluator):
                 column[row] = value
         if expression in snapshot._columns:
             return snapshot._columns[expression][self._row]
-        if expression in snapshot.noise:
-            for symbol, value in zip(snapshot.noise, snapshot.draw(self._row), strict=True):
-                self.values[symbol] = self._worth_saving(symbol, value)
-            return self.values[expression]
         if expression in snapshot.steps.definitions:
             return self._worth_saving(expression, self(snapshot.steps.definitions[expression]))
         value = super().compute(expression)

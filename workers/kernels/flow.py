@@ -22,6 +22,12 @@ def loop(start: Position, stop: Position | None = None) -> Iterator[Index]:
         yield Index(running.index)
 
 
+def tiles(length: Index, size: Position) -> Iterator[tuple[Index, Index]]:
+    """Loop over the start and the length of each run of at most `size` items."""
+    for tile in loop((length + size - 1) // size):
+        yield tile * size, (length - tile * size).at_most(size)
+
+
 def repeat_while(condition: Callable[[], Flag]) -> Iterator[None]:
     """Like `while`: the body of the `for` repeats in the compiled code."""
     test, body, after = (emit().append_basic_block() for _ in range(3))
@@ -77,6 +83,10 @@ class Array:
     def part(self, *index: Position) -> Array:
         """The view that NumPy would give for these leading indices."""
         return Array(self._element(index, self.shape), self.shape[len(index) :])
+
+    def run(self, first: Position, count: Position) -> Array:
+        """The view `[first:first + count]`, with its two leading axes made one."""
+        return Array(self._element([first], self.shape), [self.shape[1] * count, *self.shape[2:]])
 
     def _pointer(self, index: Position | tuple[Position, ...]) -> Any:
         index = index if isinstance(index, tuple) else (index,)

@@ -10,7 +10,7 @@ from enum import Enum
 from typing import Any
 
 from .compiler import RECORDING, LazyKernel, kernel
-from .flow import loop
+from .flow import tiles
 from .lanes import Index
 
 
@@ -46,8 +46,8 @@ def _fused(
     length: Index,
     *given: Any,
 ) -> None:
-    for block in loop((frames + length - 1) // length):
-        edges = {_Edge.START: block * length, _Edge.STOP: (block * length + length).at_most(frames)}
+    for start, count in tiles(frames, length):
+        edges = {_Edge.START: start, _Edge.STOP: start + count}
         others = iter(given)
         for called, places in pattern:
             called.body(*called.static, *(edges[p] if p else next(others) for p in places))

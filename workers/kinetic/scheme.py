@@ -16,7 +16,7 @@ from ..kernels.compiler import kernel
 from ..kernels.crowd import Crowd, Snapshot, Steps
 from ..kernels.flow import Array, Scratch, loop
 from ..kernels.lanes import Index, Real
-from ..kernels.streams import Stream
+from ..kernels.streams import fill_with_noise
 from ..layout import Layout
 from ..point import Point
 from ..simulating.simulation import Advance
@@ -62,38 +62,36 @@ def _advance(
         formulas = weak_step(model, steps, *zip(*noise, strict=True))
         scales = h.sqrt(), (h / 12.0).sqrt()
 
-    def normals(stream: Stream) -> list[Sequence[Real]]:
-        pairs: list[Sequence[Real]] = [stream.normals() for _ in noise]
-        return [_merge(pair, stream.normals()) for pair in pairs] if merged else pairs
-
-    def step(crowd: Crowd, now: Array, after: Array, generators: Array, taken: Index) -> None:
-        def draw(row: Index) -> list[Real]:
-            drawn = taken * (2 * model.dim * (2 if merged else 1))
-            with Stream(generators.part(row), drawn) as stream:
-                pairs = normals(stream)
-            return [pair[k] * scales[k] if scales else pair[k] for pair in pairs for k in range(2)]
-
+    def step(crowd: Crowd, now: Array, after: Array, first_row: Index, taken: Index) -> None:
         def read(row: Index) -> dict[Expr, Real]:
-            return {name: now[row, k] for k, name in enumerate(model.state)}
+            seen = {name: now[row, k] for k, name in enumerate(model.state)}
+            drawn = [column[first_row + row] for column in columns]
+            for k, symbols in enumerate(noise):
+                own = drawn[k * per_axis :]
+                pair = _merge(own[:2], own[2:4]) if merged else own[:2]
+                for j, name in enumerate(symbols):
+                    seen[name] = pair[j] * scales[j] if scales else pair[j]
+            return seen
 
-        timed, drawn_names = (
-            {**shared, TIME: taken.as_real() * h},
-            [n for two in noise for n in two],
-        )
-        snapshot = Snapshot(crowd, timed, read, model.x[0], steps, drawn_names, draw)
+        snapshot = Snapshot(crowd, {**shared, TIME: taken.as_real() * h}, read, model.x[0], steps)
         for row, value in snapshot.rows(formulas):
             for k, result in enumerate([value(formula) for formula in formulas]):
                 after[row, k] = result
 
-    with Scratch(values.shape[2]) as scratch:
-        crowd = Crowd(values.shape[2], spread, padded, scratch)
+    groups, rows, per_axis = values.shape[0], values.shape[2], 4 if merged else 2
+    generators, outputs = streams.run(0, groups), per_axis * model.dim
+    with Scratch(rows) as scratch, Scratch(groups * rows) as of_all_groups:
+        crowd = Crowd(rows, spread, padded, scratch)
+        columns = [of_all_groups.column() for _ in range(outputs)]
         for frame in loop(start.at_least(1), stop):
             for substep in loop(substeps):
+                taken = (frame - 1) * substeps + substep
+                fill_with_noise(columns, generators, taken * outputs, range(0, outputs, 2))
                 # The first substep reads the last frame, and the others work in place.
                 source = (frame + substep - 1).at_most(frame)
-                for group in loop(values.shape[0]):
+                for group in loop(groups):
                     now, after = values.part(group, source & wrap), values.part(group, frame & wrap)
-                    step(crowd, now, after, streams.part(group), (frame - 1) * substeps + substep)
+                    step(crowd, now, after, group * rows, taken)
 
 
 def _merge(early: Sequence[Real], late: Sequence[Real]) -> Sequence[Real]:

@@ -18,9 +18,9 @@ from ...models.slow_fast.model import SlowFastModel
 from ...models.state import TIME, Local
 from ..kernels.compiler import kernel
 from ..kernels.expressions import Evaluator
-from ..kernels.flow import Array, Scratch, loop, when
+from ..kernels.flow import Array, Scratch, loop, tiles, when
 from ..kernels.lanes import Bits, Index, Real, total
-from ..kernels.streams import Stream
+from ..kernels.streams import fill_with_noise
 from ..simulating.simulation import Advance
 from .notes import notes, work_out
 
@@ -148,19 +148,16 @@ def _advance(
     step, variables = _Step(model), range(len(model.state))
     # A merged step draws just what two substeps would.
     pairs, with_signs = -(-step.noises // 2), step.needs_signs and (merged or not euler)
-    outputs = (2 * pairs + with_signs) * (2 if merged else 1)
+    per_draw, draws = 2 * pairs + with_signs, 2 if merged else 1
+    normal = [draw * per_draw + 2 * pair for draw in range(draws) for pair in range(pairs)]
 
-    def draw_once(stream: Stream) -> list[Real]:
-        normals = [normal for _ in range(pairs) for normal in stream.normals()]
-        return normals[: step.noises] + (_signs(stream.bits(), step.noises) if with_signs else [])
-
-    def draw(generators: Array, taken: Index) -> list[Real]:
+    def noise_of(row: Index) -> list[Real]:
         """The normals, followed by any signs."""
-        with Stream(generators, taken * outputs) as stream:
-            drawn = draw_once(stream)
-            for k, late in enumerate(draw_once(stream)[: step.noises] if merged else []):
-                drawn[k] = (drawn[k] + late) * math.sqrt(0.5)
-        return drawn
+        drawn = [column[row] for column in columns]
+        w = drawn[: step.noises]
+        if merged:
+            w = [(early + drawn[per_draw + k]) * math.sqrt(0.5) for k, early in enumerate(w)]
+        return w + (_signs(drawn[2 * pairs].as_bits(), step.noises) if with_signs else [])
 
     def advance(before: Array, after: Array, drawn: State, taken: Index) -> None:
         z, time = [before[k] for k in variables], first_time + taken.as_real() * slow
@@ -179,25 +176,21 @@ def _advance(
             after[k] = moved[k]
 
     def advance_all(first: Index, count: Index, frame: Index, substep: Index) -> None:
-        # In a loop of their own, more of the noise's long chains of instructions overlap.
         taken = (frame - 1) * substeps + substep
-        for k in loop(count):
-            for column, value in zip(columns, draw(streams.part(first + k, 0), taken), strict=True):
-                column[k] = value
+        fill_with_noise(columns, streams.run(first, count), taken * len(columns), normal)
         # The first substep reads the last frame, and the others work in place.
         source = (frame + substep - 1).at_most(frame)
         for k in loop(count):
             before, after = (values.part(first + k, f & wrap, 0) for f in (source, frame))
-            advance(before, after, [column[k] for column in columns], taken)
+            advance(before, after, noise_of(k), taken)
 
     groups, substeps = values.shape[0], Index.of(1) if euler else substeps
     with Scratch(Index.of(_GROUPS_IN_FLIGHT)) as scratch:
-        columns = [scratch.column() for _ in range(step.noises * (1 + with_signs))]
-        for tile in loop((groups + (_GROUPS_IN_FLIGHT - 1)) // _GROUPS_IN_FLIGHT):
-            first = tile * _GROUPS_IN_FLIGHT
+        columns = [scratch.column() for _ in range(draws * per_draw)]
+        for first, count in tiles(groups, _GROUPS_IN_FLIGHT):
             for frame in loop(start.at_least(1), stop):
                 for substep in loop(substeps):
-                    advance_all(first, (groups - first).at_most(_GROUPS_IN_FLIGHT), frame, substep)
+                    advance_all(first, count, frame, substep)
 
 
 def _signs(bits: Bits, count: int) -> list[Real]:
