@@ -106,7 +106,7 @@ def main() -> None:
         row(
             f"`fit`, {particles * steps:,} rows",
             lambda file=file: ["fit", file, "--model", "kinetic-ou"],
-            lambda file=file: pipeline.fit(file, "kinetic-ou"),
+            lambda file=file: pipeline.fit(file, "kinetic-ou", quiet=True),
         )
     row(
         "`calibrate example-tracks`",

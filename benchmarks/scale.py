@@ -1,6 +1,6 @@
 """How the runner and the store scale. Run it on a quiet machine.
 
-python benchmarks/scale.py [start] [size] [overhead] [balance] [scheduler]
+python benchmarks/scale.py [start] [size] [memory] [overhead] [balance] [scheduler]
 """
 
 import argparse
@@ -77,16 +77,32 @@ def size() -> None:
     design = {"T": 1.0, "N": list(range(4, 14)), "n": list(range(20, 30))}
     for replications in (10**4, 10**5):
         name = f"size{replications}"
-        seconds, memory = run_command(name, study(replications, design=design))
+        seconds, peak = run_command(name, study(replications, design=design))
         files = [path for path in Path(f"{name}.zarr").rglob("*") if path.is_file()]
         megabytes = sum(file.stat().st_size for file in files) / 1e6
         print(
             f"{100 * replications:,} replications over 100 points: run {seconds:.1f} s, client "
-            f"{memory:.0f} MB, {len(files):,} files, {megabytes:.0f} MB"
+            f"{peak:.0f} MB, {len(files):,} files, {megabytes:.0f} MB"
         )
         for arguments in (["summary"], ["status"], ["verify"], ["export", "table.parquet"]):
-            seconds, memory = command(arguments[0], f"{name}.zarr", *arguments[1:])
-            print(f"  {arguments[0]}: {seconds:.1f} s, {memory:.0f} MB")
+            seconds, peak = command(arguments[0], f"{name}.zarr", *arguments[1:])
+            print(f"  {arguments[0]}: {seconds:.1f} s, {peak:.0f} MB")
+
+
+def memory() -> None:
+    """All in one process, so that its peak includes the kernels'."""
+    slow_fast = load_study("slow-fast-table-1").as_table()
+    slow_fast.pop("points", None)
+    families = {
+        "kinetic": (study(8), {"N": 10}),
+        "slow-fast": (slow_fast | {"replications": 64}, {"epsilon": 0.1, "delta": 1e-3}),
+    }
+    for family, (table, design) in families.items():
+        for k, n in enumerate((10**5, 10**5, 10**7)):
+            sized = table | {"design": {"T": 1.0, "n": n, **design}}
+            _, peak = run_command(f"{family}{k}", sized, workers=0)
+            if k:  # The first run compiles.
+                print(f"{family}, n = {n:,}: {peak:.0f} MB")
 
 
 def overhead() -> None:
@@ -139,7 +155,7 @@ def scheduler() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (start, size, overhead, balance, scheduler)}
+    parts = {part.__name__: part for part in (start, size, memory, overhead, balance, scheduler)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     chosen = parser.parse_args().parts or parts
