@@ -67,8 +67,9 @@ def _advance(
             seen = {name: now[row, k] for k, name in enumerate(model.state)}
             drawn = [column[first_row + row] for column in columns]
             for k, symbols in enumerate(noise):
-                own = drawn[k * per_axis :]
-                pair = _merge(own[:2], own[2:4]) if merged else own[:2]
+                # A merged step draws just what two substeps would.
+                early, late = drawn[2 * k :], drawn[2 * (model.dim + k) :]
+                pair = _merge(early, late) if merged else early
                 for j, name in enumerate(symbols):
                     seen[name] = pair[j] * scales[j] if scales else pair[j]
             return seen
@@ -78,8 +79,8 @@ def _advance(
             for k, result in enumerate([value(formula) for formula in formulas]):
                 after[row, k] = result
 
-    groups, rows, per_axis = values.shape[0], values.shape[2], 4 if merged else 2
-    generators, outputs = streams.run(0, groups), per_axis * model.dim
+    groups, rows = values.shape[0], values.shape[2]
+    generators, outputs = streams.run(0, groups), 2 * model.dim * (2 if merged else 1)
     with Scratch(rows) as scratch, Scratch(groups * rows) as of_all_groups:
         crowd = Crowd(rows, spread, padded, scratch)
         columns = [of_all_groups.column() for _ in range(outputs)]
