@@ -166,6 +166,26 @@ def test_frequencies_and_phases_are_found_among_their_aliases(
     assert np.all(abs(found.estimate - list(truth.values())) < 4.5 * found.std_error)
 
 
+@pytest.mark.parametrize("name", ["complete", "partial-likelihood"])
+@pytest.mark.parametrize(
+    ("force", "truth"),
+    [
+        ("-K*x*exp(-x**2/(2*l**2))", {"K": 30.0, "l": 1.0}),
+        ("-x + K*exp(-4*(x - m)**2)", {"K": 10.0, "m": -1.5}),
+        ("-x + K*exp(-(t - m)**2/w**2)", {"K": 10.0, "m": 0.3, "w": 0.05}),
+        ("-K*(x - m)/(1 + ((x - m)/c)**2)", {"K": 20.0, "m": -1.0, "c": 0.5}),
+    ],
+)
+def test_ranges_and_centres_are_found_among_plateaus_and_false_minima(
+    kinetic_point, estimates_of, force, truth, name
+):
+    truth = {"g": 1.0, **truth, "s": 0.5}
+    point = kinetic_point((f"{force} - g*v", "s"), truth, x=(0, 1.5), N=48, n=500, substeps=1)
+    found = estimates_of(point, 64 if name == "complete" else 16, [name])[name]
+    assert set(found.status) == {Status.OK}
+    assert np.all(abs(found.estimate - list(truth.values())) < 4.5 * found.std_error)
+
+
 FAILURES = {
     Status.DIVERGED: (("a*x**3", "s"), {"T": 50.0, "substeps": 1}),
     Status.SINGULAR: (("-v - a*(x - mean(x))", "s"), {"N": 1}),

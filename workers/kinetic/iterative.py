@@ -15,7 +15,7 @@ from ..estimates import Estimates, Floats, Status
 from ..kernels.expressions import derivative
 from ..observations import Paths
 from ..point import Problem
-from ..solving.identifiability import frequencies
+from ..solving.identifiability import frequencies, shapes
 from ..solving.linear_algebra import symmetric, triangle
 from ..solving.optimiser import Terms, Which, best_start, neutral_starts, search
 from ..solving.sums import STEP, Product, vanishing
@@ -30,18 +30,17 @@ _COARSE_FRAMES, _FRAMES_FOR_WAVES, _COARSE_TERMS = 24, 100, 2000
 def fit_iteratively(problem: Problem, weighting: Weighting, paths: Paths) -> Estimates:
     """The start comes from every so many frames, which say nearly as much about the drift."""
     layout, frames = paths.sampling.layout, paths.sampling.frames
-    waves = frequencies(problem)
-    fewest = _FRAMES_FOR_WAVES if any(waves) else _COARSE_FRAMES
+    fewest = _FRAMES_FOR_WAVES if any(frequencies(problem)) else _COARSE_FRAMES
     stride = max(1, frames // max(fewest, _COARSE_TERMS // layout.particles))
     stride = 1 if paths.sampling.gaps else stride
     objective = ContrastObjective(problem, weighting, paths)
     coarse = ContrastObjective(problem, weighting, paths.every(stride)) if stride > 1 else objective
     start = best_start(coarse, problem, layout.replications)
-    if any(waves):
+    in_drift = np.isin(problem.parameters, names_in(*cast(KineticModel, problem.model).b))
+    if any(surveyed := shapes(problem) & in_drift | frequencies(problem)):
         # A survey ranks values fairly only if the diffusion is about right.
-        in_drift = np.isin(problem.parameters, names_in(*cast(KineticModel, problem.model).b))
         steady = np.where(in_drift, neutral_starts(problem)[0], start)
-        start = surveyed_start(objective, coarse, problem, np.where(waves, np.nan, steady))
+        start = surveyed_start(objective, coarse, problem, np.where(surveyed, np.nan, steady))
     least = search(objective, coarse, problem, start)
     found = least.estimates(problem.parameters)
     return found.failing(objective.vanished & (found.status != Status.OK), Status.ZERO_DIFFUSION)

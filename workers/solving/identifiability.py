@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from ...models.base import Model
 from ...models.errors import ModelError
 from ...models.functions import Expr, symbol
+from ...models.state import TIME, Average, Local
 from ..estimates import Floats
 from ..point import Problem
 from .linear_algebra import variances
@@ -89,6 +90,26 @@ def frequencies(problem: Problem) -> NDArray[np.bool_]:
     """Which parameters are inside a periodic function and not phases. They have many minima."""
     phases, _ = _symmetries(problem.model, problem.parameters)
     return _in_waves(problem.model, problem.parameters) & ~np.array(phases)
+
+
+def shapes(problem: Problem) -> NDArray[np.bool_]:
+    """Which parameters bend a curve, as a range, a centre or a frequency does. Phases aside."""
+    phases, _ = _symmetries(problem.model, problem.parameters)
+    return _in_curves(problem.model, problem.parameters) & ~np.array(phases)
+
+
+@lru_cache(maxsize=256)
+def _in_curves(model: Model, parameters: tuple[str, ...]) -> NDArray[np.bool_]:
+    def is_curve(node: Expr) -> bool:
+        if node.is_Pow:
+            return not (node.exp.is_Integer and node.exp > 0)
+        return node.is_Function and not isinstance(node, Average)
+
+    nodes = sympy.Tuple(*model.law).find(is_curve)
+    curves = sympy.Tuple(*(node for node in nodes if node.has(Local, TIME)))
+    return np.array([curves.has(symbol(name)) for name in parameters]) | _in_waves(
+        model, parameters
+    )
 
 
 @lru_cache(maxsize=256)

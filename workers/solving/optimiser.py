@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ..estimates import Estimates, Floats, Status
 from ..point import Problem
-from .identifiability import frequencies, standardised
+from .identifiability import frequencies, shapes, standardised
 from .linear_algebra import apply, dot, given, invert, outer
 
 Which = NDArray[np.intp]
@@ -48,6 +48,11 @@ class Minimum(NamedTuple):
 
     def arrays(self) -> list[NDArray[Any]]:
         return [self.position, *self.terms, self.converged, self.pinned]
+
+    @property
+    def sound(self) -> NDArray[np.bool_]:
+        """Whether it is a minimum proper, and not a plateau or the end of the iterations."""
+        return self.converged & ~invert(self.terms.curvature)[1]
 
     def standardised(self, problem: Problem) -> Minimum:
         """At the `standardised` values of the problem's parameters, which come first."""
@@ -102,17 +107,18 @@ def rough_minima(
         ]
         return Terms(*map(np.concatenate, zip(*parts, strict=True)))
 
-    def with_fixed_waves(position: Floats, which: Which) -> Terms:
+    def with_fixed_shapes(position: Floats, which: Which) -> Terms:
         terms = from_all(position, which)
-        curvature = np.where(waves | waves[:, None], np.diag(waves), terms.curvature)
-        return terms._replace(gradient=terms.gradient * ~waves, curvature=curvature)
+        curvature = np.where(fixed | fixed[:, None], np.diag(fixed), terms.curvature)
+        return terms._replace(gradient=terms.gradient * ~fixed, curvature=curvature)
 
     position, (lower, upper) = np.concatenate(starts), problem.box
-    if (waves := frequencies(problem)).any():
-        # Under an amplitude of the wrong sign, a step would lead a good frequency away.
+    if (fixed := shapes(problem)).any():
+        # Under an amplitude of the wrong sign or size, a step would lead a good shape away.
         position = minimise(
-            with_fixed_waves, position, problem.box, 0.3, 1, last_step=False
+            with_fixed_shapes, position, problem.box, 0.3, 1, last_step=False
         ).position
+    if (waves := frequencies(problem)).any():
         # A long step in a frequency could land on an alias, which fits as well as the truth.
         named = np.abs([*neutral_starts(problem), *np.nan_to_num(problem.box, posinf=0, neginf=0)])
         reach = np.where(waves, 2 * np.maximum(named.max(axis=0), LARGEST_START), np.inf)
@@ -132,7 +138,7 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
 def search(objective: Objective, coarse: Objective, problem: Problem, start: Floats) -> Minimum:
     """Minimise from a start that a cheaper objective gave, and start anew where that misled."""
     found = minimise(objective, start, problem.box)
-    lost = np.flatnonzero(~found.converged | invert(found.terms.curvature)[1])
+    lost = np.flatnonzero(~found.sound)
     if lost.size and coarse is not objective:
         among_lost = among(objective, lost)
         again = minimise(among_lost, best_start(among_lost, problem, lost.size), problem.box)

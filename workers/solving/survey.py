@@ -1,13 +1,14 @@
-"""A start for the optimiser where the objective may have many minima, as sin(θx) gives it."""
+"""A start for the optimiser where the objective may have many minima or wide plateaus."""
 
 from __future__ import annotations
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..estimates import Floats
 from ..point import Problem
 from .identifiability import frequencies
-from .linear_algebra import apply, dot, invert
+from .linear_algebra import apply, dot, given, invert
 from .optimiser import (
     LARGEST_START,
     Objective,
@@ -19,8 +20,9 @@ from .optimiser import (
 )
 
 _FIRST, _FINER = 64, 512
-"""How many values a survey tries. The finer one is for waves, and where several minima show."""
+"""How many values a survey tries. The finer one is for waves, and where the first leaves doubt."""
 _SMALLEST = 0.05
+_FAINTEST = 1e-100
 _RIVALS = 3
 _APART = 5.0
 """In standard errors."""
@@ -33,25 +35,25 @@ def surveyed_start(
 
     `steady` is (replication, parameter): NaN for the parameters to survey, and else their start.
     """
-    start, others = _candidates(coarse, problem, steady, _FIRST)
-    waves = frequencies(problem).any()
-    if (rugged := np.flatnonzero(waves | np.isfinite(others).any(axis=(0, 2)))).size:
-        best, more = _candidates(among(coarse, rugged), problem, steady[rugged], _FINER)
+    start, sound, others = _candidates(coarse, problem, steady, _FIRST)
+    doubtful = frequencies(problem).any() | ~sound | np.isfinite(others).any(axis=(0, 2))
+    if (rugged := np.flatnonzero(doubtful)).size:
+        best, _, more = _candidates(among(coarse, rugged), problem, steady[rugged], _FINER)
         everything = np.concatenate([[best, start[rugged]], more, others[:, rugged]])
         everything = everything[np.isfinite(everything).any(axis=(1, 2))]
-        # Two steps undo the cheap objective's bias, which would swamp the comparison.
-        found = rough_minima(among(objective, rugged), problem, everything, iterations=2)
+        # A few steps undo the cheap objective's bias, which would swamp the comparison.
+        found = rough_minima(among(objective, rugged), problem, everything, iterations=3)
         # An alias of a frequency fits exactly as well, so a tie goes to the smaller values.
         size = np.nansum(np.log1p(np.abs(found.position)), axis=1)
-        chosen = (_promise(found.terms) + size / 10).reshape(len(everything), -1).argmin(axis=0)
+        chosen = (_height(found.terms) + size / 10).reshape(len(everything), -1).argmin(axis=0)
         start[rugged] = found.position[chosen * rugged.size + np.arange(rugged.size)]
     return start
 
 
 def _candidates(
     objective: Objective, problem: Problem, steady: Floats, count: int
-) -> tuple[Floats, Floats]:
-    """The lowest rough minimum, and the next lowest far from it, with NaN for none."""
+) -> tuple[Floats, NDArray[np.bool_], Floats]:
+    """The lowest rough minimum, whether it is sound, and the next lowest far from it or NaN."""
     replications, surveyed = len(steady), np.isnan(steady)
     everyone, (values, sizes) = np.arange(replications), _spread(problem, count)
     parts = [objective(np.where(surveyed, value, steady), everyone) for value in values]
@@ -67,14 +69,14 @@ def _candidates(
 
     found = rough_minima(objective, problem, starts).standardised(problem)
     position = found.position
-    heights = np.where(is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
+    heights = _height(found.terms).reshape(len(starts), -1)
     best = heights.argmin(axis=0) * replications + everyone
     offset = position.reshape(starts.shape) - position[best]
     far = dot(offset, apply(found.terms.curvature[best], offset)) > _APART**2
-    distinct = far & found.converged.reshape(far.shape)
+    distinct = far & found.sound.reshape(far.shape)
     rivals = np.where(distinct, heights, np.inf).argsort(axis=0, kind="stable")[:_RIVALS]
     others = np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
-    return position[best], np.take_along_axis(others, rivals[..., None], axis=0)
+    return position[best], found.sound[best], np.take_along_axis(others, rivals[..., None], axis=0)
 
 
 def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:
@@ -94,5 +96,12 @@ def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:
 
 def _promise(terms: Terms) -> Floats:
     """The value that one scoring step would reach, which forgives a wrong linear parameter."""
-    fall = dot(terms.gradient, apply(invert(terms.curvature, 1e-6)[0], terms.gradient)) / 2
-    return np.where(is_finite(terms), terms.value - fall, np.inf)
+    # Far out on a tail the curvature underflows, and a step there would promise anything.
+    felt = np.diagonal(terms.curvature, axis1=1, axis2=2) > _FAINTEST
+    gradient = np.where(felt, terms.gradient, 0.0)
+    fall = dot(gradient, apply(invert(given(terms.curvature, ~felt), 1e-6)[0], gradient)) / 2
+    return _height(terms) - np.where(is_finite(terms), fall, 0.0)
+
+
+def _height(terms: Terms) -> Floats:
+    return np.where(is_finite(terms), terms.value, np.inf)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from ....models.kinetic.linear import linear_form
 from ...estimates import Floats
-from ...solving.linear_algebra import apply, dot, invert
+from ...solving.linear_algebra import apply, dot
 from ...solving.optimiser import Minimum, Which, among, minimise
 from .start import starts
 from .surface import Surface
@@ -25,10 +25,10 @@ def maximise(surface: Surface) -> Minimum:
     candidates, everyone = starts(surface), np.arange(surface.replications)
     found = _settle(surface, next(candidates), everyone)
     # A user's guesses are always tried, as they may point to another of several minima.
-    lost = retried = everyone if surface.problem.start else everyone[~_is_sound(found)]
+    lost = retried = everyone if surface.problem.start else everyone[~found.sound]
     while lost.size and (start := next(candidates, None)) is not None:
         _keep_better(found, _settle(surface, start[lost], lost), lost)
-        lost = everyone[~_is_sound(found)]
+        lost = everyone[~found.sound]
     if retried.size:  # The surface remembers the motion of its last pass.
         surface.guide(found.position[retried], retried)
         surface(found.position[retried], retried)
@@ -83,10 +83,6 @@ def _settle(surface: Surface, start: Floats, which: Which) -> Minimum:
         restless = restless[_has_moved(guide, again) & again.converged]
     found.converged[restless] = False
     return found
-
-
-def _is_sound(found: Minimum) -> NDArray[np.bool_]:
-    return found.converged & ~invert(found.terms.curvature)[1]
 
 
 def _keep_better(found: Minimum, again: Minimum, which: Which) -> None:
