@@ -9,6 +9,9 @@ import io
 import tempfile
 import time
 
+import one_core  # noqa: F401
+
+# isort: split
 import jax
 import numpy as np
 import xarray as xr

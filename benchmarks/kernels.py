@@ -6,7 +6,6 @@ Only cases whose name holds one of the words are run. Compilation is left out. A
 estimates must agree with ours within Monte Carlo error, or its row says so.
 """
 
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -15,10 +14,9 @@ from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-os.environ["OPENBLAS_NUM_THREADS"] = "1"
-if hasattr(os, "sched_setaffinity"):  # JAX has no other way to keep to one core.
-    os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+import one_core  # noqa: F401
 
+# isort: split
 import numpy as np
 from peers import plain_models, plain_numba, vectorised_numpy
 from sdestudy.pipeline import load_study
@@ -26,7 +24,7 @@ from sdestudy.workers import run_batch
 
 Job = Callable[[int], np.ndarray]
 RNG = np.random.Generator(np.random.SFC64(1))
-SECONDS, REPEATS = 0.3, 5
+SECONDS = 1.5
 OU = {"gamma": 1.0, "kappa": 1.0, "alpha": 0.5, "sigma": 1.0}
 ELEMENTARY = "-a*v*sqrt(1 + v**2) + b*(x*exp(-x**2) - tanh(x)) - c*x*abs(x)**1.3"
 FLOCK = "-a*v + b*pair((vj - v)/(1 + norm(x - xj)**2))"
@@ -135,21 +133,17 @@ def cases() -> Iterator[Case]:
 
 
 def measure(job: Job) -> tuple[float, np.ndarray]:
-    """The least seconds per replication, at a count that gives the job its best chance."""
-    count = 1
+    """The least seconds per replication over growing counts, which gives a job its best chance."""
+    count, best = 1, np.inf
     while True:
-        job(count)
-        began = time.perf_counter()
-        estimates = job(count)
-        times = [time.perf_counter() - began]
-        if times[0] > SECONDS and (count >= 64 or times[0] > 5 * SECONDS):
-            break
+        for _ in range(2):  # JAX compiles for each count.
+            began = time.perf_counter()
+            estimates = job(count)
+            seconds = time.perf_counter() - began
+            best = min(best, seconds / count)
+        if seconds > SECONDS:
+            return best, estimates.reshape(count, -1)
         count *= 8 if count == 1 else 2
-    for _ in range(REPEATS - 1):
-        began = time.perf_counter()
-        job(count)
-        times.append(time.perf_counter() - began)
-    return min(times) / count, estimates.reshape(count, -1)
 
 
 def agree(ours: np.ndarray, theirs: np.ndarray) -> bool:
