@@ -130,7 +130,7 @@ def best_start(objective: Objective, problem: Problem, replications: int) -> Flo
     """Each replication's lowest rough minimum from the `neutral_starts`, for a cheap objective."""
     starts = np.repeat(neutral_starts(problem)[:, np.newaxis], replications, axis=1)
     found = rough_minima(objective, problem, starts)
-    values = np.where(is_finite(found.terms), found.terms.value, np.inf).reshape(len(starts), -1)
+    values = height(found.terms).reshape(len(starts), -1)
     best = values.argmin(axis=0) * replications + np.arange(replications)
     return found.position[best]
 
@@ -234,3 +234,8 @@ def _secant_update(metric: Floats, moved: Floats, change: Floats) -> Floats:
 
 def is_finite(terms: Terms) -> NDArray[np.bool_]:
     return np.isfinite(terms.value + terms.gradient.sum(axis=1) + terms.curvature.sum(axis=(1, 2)))
+
+
+def height(terms: Terms) -> Floats:
+    """The value, or infinity where any of the terms is not finite."""
+    return np.where(is_finite(terms), terms.value, np.inf)

@@ -14,6 +14,7 @@ from .optimiser import (
     Objective,
     Terms,
     among,
+    height,
     is_finite,
     neutral_starts,
     rough_minima,
@@ -45,7 +46,7 @@ def surveyed_start(
         found = rough_minima(among(objective, rugged), problem, everything, iterations=3)
         # An alias of a frequency fits exactly as well, so a tie goes to the smaller values.
         size = np.nansum(np.log1p(np.abs(found.position)), axis=1)
-        chosen = (_height(found.terms) + size / 10).reshape(len(everything), -1).argmin(axis=0)
+        chosen = (height(found.terms) + size / 10).reshape(len(everything), -1).argmin(axis=0)
         start[rugged] = found.position[chosen * rugged.size + np.arange(rugged.size)]
     return start
 
@@ -68,15 +69,15 @@ def _candidates(
     )
 
     found = rough_minima(objective, problem, starts).standardised(problem)
-    position = found.position
-    heights = _height(found.terms).reshape(len(starts), -1)
+    position, sound = found.position, found.sound
+    heights = height(found.terms).reshape(len(starts), -1)
     best = heights.argmin(axis=0) * replications + everyone
     offset = position.reshape(starts.shape) - position[best]
     far = dot(offset, apply(found.terms.curvature[best], offset)) > _APART**2
-    distinct = far & found.sound.reshape(far.shape)
+    distinct = far & sound.reshape(far.shape)
     rivals = np.where(distinct, heights, np.inf).argsort(axis=0, kind="stable")[:_RIVALS]
     others = np.where(distinct[..., None], position.reshape(starts.shape), np.nan)
-    return position[best], found.sound[best], np.take_along_axis(others, rivals[..., None], axis=0)
+    return position[best], sound[best], np.take_along_axis(others, rivals[..., None], axis=0)
 
 
 def _spread(problem: Problem, count: int) -> tuple[Floats, Floats]:
@@ -100,8 +101,4 @@ def _promise(terms: Terms) -> Floats:
     felt = np.diagonal(terms.curvature, axis1=1, axis2=2) > _FAINTEST
     gradient = np.where(felt, terms.gradient, 0.0)
     fall = dot(gradient, apply(invert(given(terms.curvature, ~felt), 1e-6)[0], gradient)) / 2
-    return _height(terms) - np.where(is_finite(terms), fall, 0.0)
-
-
-def _height(terms: Terms) -> Floats:
-    return np.where(is_finite(terms), terms.value, np.inf)
+    return height(terms) - np.where(is_finite(terms), fall, 0.0)
